@@ -1,0 +1,33 @@
+cmake_minimum_required(VERSION 3.22)
+project(pageledger VERSION 0.1.0 LANGUAGES C CXX
+        DESCRIPTION "A memory layer for runtimes that records every call under a tag")
+
+include(cmake/Targets.cmake)
+find_package(Threads REQUIRED)
+find_package(absl CONFIG REQUIRED)
+
+add_library(pageledger_objects OBJECT)
+pageledger_configure_internal(pageledger_objects)
+target_link_libraries(pageledger_objects PUBLIC Threads::Threads absl::btree ${CMAKE_DL_LIBS})
+if(WIN32)
+  target_link_libraries(pageledger_objects PUBLIC synchronization ntdll)
+endif()
+add_subdirectory(base)
+add_subdirectory(stacktrace)
+add_subdirectory(nmt)
+add_subdirectory(os)
+
+add_library(pageledger STATIC)
+add_library(pageledger::pageledger ALIAS pageledger)
+add_library(pageledger_internal ALIAS pageledger)
+target_link_libraries(pageledger PRIVATE pageledger_objects)
+target_include_directories(pageledger PUBLIC include)
+target_compile_features(pageledger PUBLIC cxx_std_20)
+
+if(PROJECT_IS_TOP_LEVEL)
+  option(BUILD_TESTING "Build the tests, examples and benchmarks" ON)
+  if(BUILD_TESTING)
+    enable_testing()
+    add_subdirectory(tests)
+  endif()
+endif()

@@ -1,0 +1,59 @@
+// Everything that differs between GCC, Clang and MSVC.
+#pragma once
+
+#if defined(_MSC_VER) && !defined(__clang__)
+
+#include <intrin.h>
+
+#define PAGELEDGER_NOINLINE __declspec(noinline)
+#define PAGELEDGER_COLD __declspec(noinline)
+#define PAGELEDGER_ALWAYS_INLINE __forceinline
+#define PAGELEDGER_RETURN_ADDRESS() _ReturnAddress()
+#define PAGELEDGER_FRAME_ADDRESS() nullptr
+#define PAGELEDGER_NO_SANITIZE __declspec(no_sanitize_address)
+// Runs `function` before the host's own static initializers.
+#define PAGELEDGER_AT_LOAD(function)                                                               \
+  __pragma(warning(suppress : 4073)) __pragma(init_seg(lib)) static const int function##_at_load = \
+      (function(), 0)
+
+#else
+
+#define PAGELEDGER_NOINLINE __attribute__((noinline))
+#define PAGELEDGER_COLD __attribute__((noinline, cold))
+#define PAGELEDGER_ALWAYS_INLINE inline __attribute__((always_inline))
+#define PAGELEDGER_RETURN_ADDRESS() __builtin_return_address(0)
+#define PAGELEDGER_FRAME_ADDRESS() __builtin_frame_address(0)
+#define PAGELEDGER_NO_SANITIZE __attribute__((no_sanitize("address", "thread")))
+#define PAGELEDGER_AT_LOAD(function)                                                 \
+  __attribute__((constructor(101))) static void function##_at_load() { function(); } \
+  static_assert(true)
+
+#endif
+
+#if defined(__has_feature)
+#define PAGELEDGER_HAS_FEATURE(feature) __has_feature(feature)
+#else
+#define PAGELEDGER_HAS_FEATURE(feature) 0
+#endif
+
+#if defined(__SANITIZE_ADDRESS__) || PAGELEDGER_HAS_FEATURE(address_sanitizer)
+#define PAGELEDGER_ASAN 1
+#else
+#define PAGELEDGER_ASAN 0
+#endif
+
+#if defined(__SANITIZE_THREAD__) || PAGELEDGER_HAS_FEATURE(thread_sanitizer)
+#define PAGELEDGER_TSAN 1
+#else
+#define PAGELEDGER_TSAN 0
+#endif
+
+namespace pageledger::base {
+
+#ifdef NDEBUG
+inline constexpr bool debug_build = false;
+#else
+inline constexpr bool debug_build = true;
+#endif
+
+}  // namespace pageledger::base

@@ -1,0 +1,72 @@
+#include "base/lock.h"
+
+#include "base/check.h"
+#include "base/system.h"
+
+namespace pageledger::base {
+namespace {
+
+constinit std::atomic<std::uintptr_t> forking_thread = 0;
+
+bool this_thread_is_forking() noexcept {
+  return forking_thread.load(std::memory_order_relaxed) == thread_token();
+}
+
+}  // namespace
+
+constinit std::array<Lock, static_cast<std::size_t>(LockId::count)> all_locks;
+
+void Lock::wait() noexcept {
+  if (this_thread_is_forking() || other_threads_were_killed()) {
+    ++borrowed_;
+    return;
+  }
+  // Most holds are shorter than a sleep and a wake.
+  constexpr int spins = 2000;
+  for (int i = 0; i < spins; ++i) {
+    if (state_.load(std::memory_order_relaxed) == open && try_lock()) return;
+  }
+  const KeepLastError keep;
+  while (state_.exchange(contended, std::memory_order_acquire) != open) {
+    wait_while_equal(state_, contended);
+  }
+  if constexpr (debug_build) note_owner();
+}
+
+void Lock::wake() noexcept {
+  const KeepLastError keep;
+  wake_one(state_);
+}
+
+bool Lock::held_by_this_thread() const noexcept {
+  const std::uintptr_t owner = owner_.load(std::memory_order_relaxed);
+  return owner != 0 && owner == thread_token() && !this_thread_is_forking();
+}
+
+void Lock::check_order() const noexcept {
+  for (const Lock* later = this; later != all_locks.data() + all_locks.size(); ++later) {
+    debug_check(!later->held_by_this_thread(), "a lock was taken out of order");
+  }
+}
+
+void Lock::note_owner() noexcept { owner_.store(thread_token(), std::memory_order_relaxed); }
+
+void check_no_lock_held() noexcept {
+  if constexpr (debug_build) {
+    for (const Lock& lock : all_locks) {
+      debug_check(!lock.held_by_this_thread(), "a lock is held where none may be");
+    }
+  }
+}
+
+void lock_all_for_fork() noexcept {
+  for (Lock& lock : all_locks) lock.lock();
+  forking_thread.store(thread_token(), std::memory_order_relaxed);
+}
+
+void unlock_all_after_fork() noexcept {
+  forking_thread.store(0, std::memory_order_relaxed);
+  for (Lock& lock : all_locks) lock.unlock();
+}
+
+}  // namespace pageledger::base

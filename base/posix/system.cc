@@ -1,0 +1,66 @@
+#include "base/system.h"
+
+#include <linux/futex.h>
+#include <pthread.h>
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdlib>
+
+namespace pageledger::base {
+
+KeepLastError::KeepLastError() noexcept : errno_(errno) {}
+KeepLastError::~KeepLastError() { errno = errno_; }
+
+std::optional<std::string_view> environment_variable(const char* name,
+                                                     std::span<char> /*buffer*/) noexcept {
+  const char* value = secure_getenv(name);
+  if (value == nullptr) return std::nullopt;
+  return value;
+}
+
+bool write_to_descriptor(int descriptor, std::string_view text) noexcept {
+  const KeepLastError keep;
+  while (!text.empty()) {
+    const ssize_t written = TEMP_FAILURE_RETRY(write(descriptor, text.data(), text.size()));
+    if (written <= 0) return false;
+    text.remove_prefix(static_cast<std::size_t>(written));
+  }
+  return true;
+}
+
+void write_to_stderr(std::string_view text) noexcept { write_to_descriptor(STDERR_FILENO, text); }
+
+std::uint32_t process_id() noexcept { return static_cast<std::uint32_t>(getpid()); }
+std::uintptr_t thread_token() noexcept { return pthread_self(); }
+void yield_thread() noexcept { sched_yield(); }
+
+void wait_while_equal(std::atomic<std::uint32_t>& word, std::uint32_t value) noexcept {
+  syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, value, nullptr);
+}
+
+void wake_one(std::atomic<std::uint32_t>& word) noexcept {
+  syscall(SYS_futex, &word, FUTEX_WAKE_PRIVATE, 1);
+}
+
+bool other_threads_were_killed() noexcept { return false; }
+
+void on_fork(void (*prepare)(), void (*parent)(), void (*child)()) noexcept {
+  pthread_atfork(prepare, parent, child);
+}
+
+std::byte* reserve_raw_pages(std::size_t size) noexcept {
+  void* start = mmap(nullptr, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  return start == MAP_FAILED ? nullptr : static_cast<std::byte*>(start);
+}
+
+bool commit_raw_pages(std::byte* address, std::size_t size) noexcept {
+  return mprotect(address, size, PROT_READ | PROT_WRITE) == 0;
+}
+
+void release_raw_pages(std::byte* address, std::size_t size) noexcept { munmap(address, size); }
+
+}  // namespace pageledger::base

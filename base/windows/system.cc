@@ -1,0 +1,93 @@
+#include "base/system.h"
+
+#include <windows.h>
+
+#include <io.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+
+#include "base/pool.h"
+
+extern "C" __declspec(dllimport) BOOLEAN NTAPI RtlDllShutdownInProgress();
+
+namespace pageledger::base {
+namespace {
+
+bool write_to_handle(HANDLE handle, std::string_view text) noexcept {
+  while (!text.empty()) {
+    DWORD written = 0;
+    const auto size = static_cast<DWORD>(std::min<std::size_t>(text.size(), 1 << 20));
+    if (WriteFile(handle, text.data(), size, &written, nullptr) == 0 || written == 0) return false;
+    text.remove_prefix(written);
+  }
+  return true;
+}
+
+}  // namespace
+
+KeepLastError::KeepLastError() noexcept : errno_(errno), last_error_(GetLastError()) {}
+
+KeepLastError::~KeepLastError() {
+  errno = errno_;
+  SetLastError(last_error_);
+}
+
+std::optional<std::string_view> environment_variable(const char* name,
+                                                     std::span<char> buffer) noexcept {
+  std::array<wchar_t, 64> wide_name{};
+  MultiByteToWideChar(CP_UTF8, 0, name, -1, wide_name.data(), static_cast<int>(wide_name.size()));
+  const DWORD capacity = GetEnvironmentVariableW(wide_name.data(), nullptr, 0);
+  if (capacity == 0) return std::nullopt;
+  auto* wide = static_cast<wchar_t*>(own_allocate(capacity * sizeof(wchar_t)));
+  if (wide == nullptr) return std::nullopt;
+  const DWORD length =
+      std::min(GetEnvironmentVariableW(wide_name.data(), wide, capacity), capacity);
+  const int size = WideCharToMultiByte(CP_UTF8, 0, wide, static_cast<int>(length), buffer.data(),
+                                       static_cast<int>(buffer.size()), nullptr, nullptr);
+  own_free(wide, capacity * sizeof(wchar_t));
+  const bool too_long = size == 0 && length != 0;
+  return std::string_view(buffer.data(), too_long ? buffer.size() : static_cast<std::size_t>(size));
+}
+
+bool write_to_descriptor(int descriptor, std::string_view text) noexcept {
+  const KeepLastError keep;
+  // The C runtime's own write takes a lock, which the interrupted code may hold.
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  return descriptor >= 0 &&
+         write_to_handle(reinterpret_cast<HANDLE>(_get_osfhandle(descriptor)), text);
+}
+
+void write_to_stderr(std::string_view text) noexcept {
+  const KeepLastError keep;
+  write_to_handle(GetStdHandle(STD_ERROR_HANDLE), text);
+}
+
+std::uint32_t process_id() noexcept { return GetCurrentProcessId(); }
+std::uintptr_t thread_token() noexcept { return GetCurrentThreadId(); }
+void yield_thread() noexcept { SwitchToThread(); }
+
+void wait_while_equal(std::atomic<std::uint32_t>& word, std::uint32_t value) noexcept {
+  WaitOnAddress(&word, &value, sizeof value, INFINITE);
+}
+
+void wake_one(std::atomic<std::uint32_t>& word) noexcept { WakeByAddressSingle(&word); }
+
+bool other_threads_were_killed() noexcept { return RtlDllShutdownInProgress() != 0; }
+
+void on_fork(void (* /*prepare*/)(), void (* /*parent*/)(), void (* /*child*/)()) noexcept {}
+
+std::byte* reserve_raw_pages(std::size_t size) noexcept {
+  return static_cast<std::byte*>(VirtualAlloc(nullptr, size, MEM_RESERVE, PAGE_NOACCESS));
+}
+
+bool commit_raw_pages(std::byte* address, std::size_t size) noexcept {
+  return VirtualAlloc(address, size, MEM_COMMIT, PAGE_READWRITE) != nullptr;
+}
+
+void release_raw_pages(std::byte* address, std::size_t /*size*/) noexcept {
+  VirtualFree(address, 0, MEM_RELEASE);
+}
+
+}  // namespace pageledger::base

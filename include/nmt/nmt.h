@@ -1,0 +1,11 @@
+// The tracker: tags, figures, limits, snapshots and reports.
+#pragma once
+
+#include "pageledger/nmt/level.h"
+#include "pageledger/nmt/snapshot.h"
+#include "pageledger/nmt/tag.h"
+#include "pageledger/nmt/usage.h"
+
+#ifndef PAGELEDGER_NO_SHORT_NAMES  // for hosts with an os or nmt of their own
+namespace nmt = pageledger::nmt;
+#endif

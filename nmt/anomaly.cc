@@ -1,0 +1,47 @@
+#include "nmt/anomaly.h"
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+
+namespace pageledger::nmt {
+namespace {
+
+constinit std::array<std::atomic<std::uint64_t>, static_cast<std::size_t>(Anomaly::count)>
+    anomaly_counts{};
+
+}  // namespace
+
+void count_anomaly(Anomaly anomaly) noexcept {
+  anomaly_counts[static_cast<std::size_t>(anomaly)].fetch_add(1, std::memory_order_relaxed);
+}
+
+std::uint64_t anomaly_count(Anomaly anomaly) noexcept {
+  return anomaly_counts[static_cast<std::size_t>(anomaly)].load(std::memory_order_relaxed);
+}
+
+std::string_view cause_of(Anomaly anomaly) noexcept {
+  switch (anomaly) {
+    case Anomaly::bad_tag_name:
+      return "a tag name was empty or longer than 255 bytes, and became Unknown";
+    case Anomaly::too_many_tags:
+      return "the tag table was full, and a new tag became Unknown";
+    case Anomaly::tracker_out_of_memory:
+      return "the tracker had no memory for a record";
+    case Anomaly::record_wraps:
+      return "a recorded range ran past the end of the address space, and was cut there";
+    case Anomaly::record_over_os_memory:
+      return "a record_ call covered memory that belongs to os::, and skipped that part";
+    case Anomaly::stale_record:
+      return "the kernel gave out memory that was still recorded, and the record was dropped";
+    case Anomaly::cleanup_failed:
+      return "a destructor could not give its memory back";
+    case Anomaly::too_many_sites:
+      return "the site table was full, and a call site lost its stack";
+    case Anomaly::count:
+      break;
+  }
+  return {};
+}
+
+}  // namespace pageledger::nmt

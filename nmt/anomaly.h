@@ -1,0 +1,26 @@
+// Whatever the tracker could not record as asked.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+namespace pageledger::nmt {
+
+enum class Anomaly : std::uint8_t {
+  bad_tag_name,
+  too_many_tags,
+  tracker_out_of_memory,
+  record_wraps,
+  record_over_os_memory,
+  stale_record,
+  cleanup_failed,
+  too_many_sites,
+  count,
+};
+
+// None of these takes a lock.
+void count_anomaly(Anomaly anomaly) noexcept;
+std::uint64_t anomaly_count(Anomaly anomaly) noexcept;
+std::string_view cause_of(Anomaly anomaly) noexcept;
+
+}  // namespace pageledger::nmt

@@ -1,0 +1,167 @@
+// What a Snapshot holds. Every report is made from this alone.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/range.h"
+#include "pageledger/nmt/level.h"
+#include "pageledger/nmt/snapshot.h"
+#include "pageledger/nmt/usage.h"
+#include "pageledger/os/access.h"
+#include "stacktrace/symbols.h"
+
+namespace pageledger::nmt {
+
+using TagRowIndex = std::uint32_t;  // into SnapshotData::tags; in a live snapshot, the tag's index
+using StackIndex = std::uint32_t;   // into StackTable::stacks; 0 is the empty stack
+
+struct Residency {
+  std::uint64_t resident = 0;
+  std::uint64_t swapped = 0;
+};
+
+struct TagRow {
+  std::string name;  // any bytes
+  Usage usage;
+  std::uint64_t threads = 0;  // whose stacks are registered under it
+  std::optional<std::uint64_t> limit;
+  std::optional<Residency> residency;  // of its pages
+};
+
+enum class RegionKind : std::uint8_t {
+  reservation,   // from os::reserve; views may lie inside it
+  record,        // from the record_ calls
+  view,          // a view outside any reservation
+  stack,         // from os::allocate_stack
+  thread_stack,  // a registered thread's own stack
+};
+
+// A part of a region that is more than reserved: committed, a view, or guard pages.
+struct PieceRow {
+  base::Range range;
+  bool committed = false;
+  bool mapped = false;
+  bool guard = false;
+  os::Access access = os::Access::none;
+  StackIndex stack = 0;  // where it was committed or mapped
+};
+
+struct RegionRow {
+  base::Range range;
+  TagRowIndex tag = 0;
+  RegionKind kind = RegionKind::reservation;
+  StackIndex stack = 0;  // where it was reserved
+  std::vector<PieceRow> pieces;
+  std::optional<Residency> residency;
+};
+
+// A shared-memory object, or a backing file that the runtime records.
+struct BackingRow {
+  struct Piece {
+    base::Range offsets;
+    StackIndex stack = 0;
+  };
+  std::string name;
+  TagRowIndex tag = 0;
+  std::uint64_t size = 0;
+  StackIndex stack = 0;
+  std::vector<Piece> committed;
+};
+
+enum class SiteKind : std::uint8_t { heap, arena };
+
+// One (stack, tag, kind). Figures that come from samples are already weighted.
+struct SiteRow {
+  TagRowIndex tag = 0;
+  SiteKind kind = SiteKind::heap;
+  StackIndex stack = 0;
+  std::uint64_t bytes = 0;
+  std::uint64_t blocks = 0;
+  std::uint64_t peak_bytes = 0;
+  std::uint64_t allocated_bytes = 0;  // ever
+  std::uint64_t allocated_blocks = 0;
+  // One standard error. Both are 0 where every block was counted.
+  std::uint64_t bytes_error = 0;
+  std::uint64_t allocated_bytes_error = 0;
+};
+
+// The process's RSS. The parts add up to it.
+struct ProcessMemory {
+  std::uint64_t rss = 0;
+  std::uint64_t swapped = 0;
+  std::uint64_t tracked_pages = 0;
+  std::uint64_t tagged_heap = 0;
+  std::uint64_t allocator_kept = 0;
+  std::uint64_t tracker = 0;
+  std::uint64_t images = 0;
+  std::uint64_t untracked = 0;
+  std::optional<std::uint64_t> limit;  // of the cgroup or job
+};
+
+enum class MappingKind : std::uint8_t { anonymous, file, image, heap_allocator, tracker };
+
+// One of the kernel's own mappings.
+struct MappingRow {
+  base::Range range;
+  os::Access access = os::Access::none;
+  MappingKind kind = MappingKind::anonymous;
+  std::string name;  // its file, or the kernel's name for it
+  Residency residency;
+  std::vector<TagRowIndex> tags;
+  std::uint64_t untracked_size = 0;
+  std::uint64_t untracked_resident = 0;
+};
+
+struct AnomalyRow {
+  std::string cause;
+  std::uint64_t count = 0;
+};
+
+struct TrackerStatistics {
+  std::uint64_t own_bytes = 0;     // its tables
+  std::uint64_t header_bytes = 0;  // the headers and canaries of live heap blocks
+  std::uint64_t intervals = 0;
+  std::uint64_t stacks = 0;
+  std::uint64_t sites = 0;
+  std::uint64_t threads = 0;          // that have heap counters
+  std::vector<AnomalyRow> anomalies;  // those that have happened
+};
+
+struct StackTable {
+  std::vector<stacktrace::Module> modules;
+  std::vector<stacktrace::Frame> frames;  // each once
+  // Indexes into `frames`, innermost first.
+  std::vector<std::vector<std::uint32_t>> stacks = {std::vector<std::uint32_t>{}};
+  // One for each frame. A live snapshot has none: they are looked up when a report is written.
+  std::optional<std::vector<stacktrace::Symbol>> symbols;
+};
+
+struct SnapshotData {
+  std::uint32_t process_id = 0;
+  std::int64_t unix_time_ms = 0;
+  Level level = Level::summary;
+  std::optional<std::uint64_t> sample_interval;  // nothing while sampling is off
+  Usage total;
+  std::optional<std::uint64_t> total_limit;
+  std::uint64_t retained = 0;  // released pages that Windows cannot free yet
+  std::vector<TagRow> tags;
+  std::vector<RegionRow> regions;  // in address order
+  std::vector<BackingRow> backings;
+  std::vector<SiteRow> sites;
+  StackTable stack_table;
+  TrackerStatistics tracker;
+  // From os::inspect only.
+  std::optional<ProcessMemory> process;
+  std::vector<MappingRow> mappings;  // in address order
+};
+
+struct SnapshotAccess {
+  static Snapshot wrap(SnapshotData data);
+  static const SnapshotData& data(const Snapshot& snapshot) noexcept;
+};
+
+}  // namespace pageledger::nmt

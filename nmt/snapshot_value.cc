@@ -1,0 +1,45 @@
+#include <algorithm>
+#include <utility>
+
+#include "base/immortal.h"
+#include "nmt/snapshot_data.h"
+
+namespace pageledger::nmt {
+namespace {
+
+// By name, since a snapshot may come from another process.
+const TagRow* find_tag_row(const SnapshotData* data, Tag tag) noexcept {
+  if (data == nullptr) return nullptr;
+  const auto row = std::find_if(data->tags.begin(), data->tags.end(),
+                                [&](const TagRow& other) { return other.name == tag.name(); });
+  return row == data->tags.end() ? nullptr : &*row;
+}
+
+}  // namespace
+
+Snapshot SnapshotAccess::wrap(SnapshotData data) {
+  Snapshot snapshot;
+  snapshot.data_ = std::make_shared<const SnapshotData>(std::move(data));
+  return snapshot;
+}
+
+const SnapshotData& SnapshotAccess::data(const Snapshot& snapshot) noexcept {
+  static constinit base::Immortal<SnapshotData> storage;
+  static const SnapshotData& empty = *storage;
+  return snapshot.data_ != nullptr ? *snapshot.data_ : empty;
+}
+
+Usage Snapshot::usage(Tag tag) const noexcept {
+  const TagRow* row = find_tag_row(data_.get(), tag);
+  return row != nullptr ? row->usage : Usage{};
+}
+
+Usage Snapshot::total() const noexcept { return data_ != nullptr ? data_->total : Usage{}; }
+
+std::optional<std::uint64_t> Snapshot::resident(Tag tag) const noexcept {
+  if (data_ == nullptr || !data_->process) return std::nullopt;
+  const TagRow* row = find_tag_row(data_.get(), tag);
+  return row != nullptr && row->residency ? row->residency->resident : 0;
+}
+
+}  // namespace pageledger::nmt
