@@ -25,3 +25,12 @@ function(pageledger_add_folders)
     target_sources(pageledger_objects PRIVATE ${sources})
   endforeach()
 endfunction()
+
+# Adds each folder just below the calling one that has a CMakeLists.txt.
+function(pageledger_add_subfolders)
+  file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt)
+  foreach(list IN LISTS lists)
+    cmake_path(GET list PARENT_PATH folder)
+    add_subdirectory(${folder})
+  endforeach()
+endfunction()

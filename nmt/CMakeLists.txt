@@ -1,1 +1,2 @@
 pageledger_add_folders(. report)
+pageledger_add_subfolders()
