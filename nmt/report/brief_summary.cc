@@ -1,0 +1,24 @@
+#include "nmt/report/brief_summary.h"
+
+#include "base/system.h"
+#include "nmt/report/usage_lines.h"
+#include "nmt/tags.h"
+
+namespace pageledger::nmt {
+
+bool write_brief_summary(int descriptor, const Usage& total, Usage (*usage_of)(Tag),
+                         std::uint64_t tracker_bytes) noexcept {
+  const auto write = [descriptor](const UsageLines& lines) {
+    return lines.view().empty() || (base::write_to_descriptor(descriptor, lines.view()) &&
+                                    base::write_to_descriptor(descriptor, "\n"));
+  };
+  const Scale scale(1024);
+  if (!write(total_lines({total}, {tracker_bytes}, scale))) return false;
+  for (std::size_t index = 0; index < tag_count(); ++index) {
+    const Tag tag = TagIndex::tag_at(index);
+    if (!write(tag_lines(tag.name(), {usage_of(tag)}, scale))) return false;
+  }
+  return write(tracker_line({tracker_bytes}, scale));
+}
+
+}  // namespace pageledger::nmt

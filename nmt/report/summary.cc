@@ -1,0 +1,141 @@
+#include "nmt/report/summary.h"
+
+#include <map>
+
+#include "nmt/report/rss_parts.h"
+#include "nmt/report/usage_lines.h"
+
+namespace pageledger::nmt {
+namespace {
+
+class Summary {
+ public:
+  Summary(Text& out, const SnapshotData& now, const SnapshotData* before, Scale scale)
+      : out_(out),
+        now_(now),
+        before_(before != nullptr ? *before : now),
+        is_diff_(before != nullptr),
+        scale_(scale) {}
+
+  void write() {
+    write_total();
+    write_tags();
+    write_tracker();
+    if (now_.process) {
+      write_rss(out_, *now_.process, before_.process.value_or(*now_.process), scale_);
+    }
+    write_anomalies();
+  }
+
+ private:
+  ComparedUsage compared(const Usage& now, const Usage& before) const {
+    return {now, is_diff_ ? std::optional(before) : std::nullopt};
+  }
+
+  Figure tracker(std::uint64_t TrackerStatistics::*field) const {
+    return {now_.tracker.*field, before_.tracker.*field};
+  }
+
+  Figure tracker_bytes() const {
+    return tracker(&TrackerStatistics::own_bytes) + tracker(&TrackerStatistics::header_bytes);
+  }
+
+  void write_total() {
+    out_ << total_lines(compared(now_.total, before_.total), tracker_bytes(), scale_);
+    if (const Figure retained{now_.retained, before_.retained}; scale_.shows(retained)) {
+      out_ << total_indent << "retained: " << scale_(retained) << '\n';
+    }
+    if (now_.total_limit) out_ << total_indent << "limit:  " << scale_(*now_.total_limit) << '\n';
+    out_ << '\n';
+  }
+
+  void write_tags() {
+    std::map<std::string_view, const TagRow*> unmatched;
+    for (const TagRow& tag : before_.tags) unmatched.emplace(tag.name, &tag);
+    const TagRow absent{};
+    for (const TagRow& tag : now_.tags) {
+      const auto match = unmatched.extract(tag.name);
+      write_tag(tag.name, tag, match ? *match.mapped() : absent);
+    }
+    for (const auto& [name, tag] : unmatched) write_tag(name, absent, *tag);
+  }
+
+  void write_tag(std::string_view name, const TagRow& now, const TagRow& before) {
+    const UsageLines lines = tag_lines(name, compared(now.usage, before.usage), scale_);
+    if (lines.view().empty()) return;
+    out_ << lines;
+    if (now.threads != 0 || before.threads != 0) {
+      out_ << tag_indent << "(threads " << Scale::count({now.threads, before.threads}) << ")\n";
+    }
+    if (now_.process) {
+      const Residency measured = now.residency.value_or(Residency{});
+      // A baseline that was not measured says nothing about what has changed.
+      const Residency earlier = before_.process ? before.residency.value_or(Residency{}) : measured;
+      if (scale_.shows({now.usage.committed + now.usage.mapped}) ||
+          scale_.shows({measured.resident, earlier.resident})) {
+        out_ << tag_indent << "(pages: ";
+        write_residency(out_, measured, earlier, scale_);
+        out_ << ")\n";
+      }
+    }
+    if (now.limit) out_ << tag_indent << "(limit=" << scale_(*now.limit) << ")\n";
+    out_ << '\n';
+  }
+
+  void write_tracker() {
+    const UsageLines line = tracker_line(tracker_bytes(), scale_);
+    if (line.view().empty()) return;
+    out_ << line;
+    out_ << tag_indent << "(tables=" << scale_(tracker(&TrackerStatistics::own_bytes))
+         << ", headers=" << scale_(tracker(&TrackerStatistics::header_bytes)) << ")\n";
+    out_ << tag_indent << "(intervals " << Scale::count(tracker(&TrackerStatistics::intervals))
+         << ", stacks " << Scale::count(tracker(&TrackerStatistics::stacks)) << ", sites "
+         << Scale::count(tracker(&TrackerStatistics::sites)) << ", threads "
+         << Scale::count(tracker(&TrackerStatistics::threads)) << ")\n\n";
+  }
+
+  void write_anomalies() {
+    if (now_.tracker.anomalies.empty()) return;
+    std::map<std::string_view, std::uint64_t> earlier;
+    for (const AnomalyRow& row : before_.tracker.anomalies) earlier.emplace(row.cause, row.count);
+    out_ << total_indent << "Anomalies:\n";
+    for (const AnomalyRow& row : now_.tracker.anomalies) {
+      out_ << total_indent << "  " << Scale::count({row.count, earlier[row.cause]}) << ": "
+           << base::Untrusted{row.cause} << '\n';
+    }
+    out_ << '\n';
+  }
+
+  Text& out_;
+  const SnapshotData& now_;
+  const SnapshotData& before_;
+  bool is_diff_;
+  Scale scale_;
+};
+
+}  // namespace
+
+void write_summary(Text& out, const SnapshotData& now, const SnapshotData* before, Scale scale) {
+  Summary(out, now, before, scale).write();
+}
+
+void write_rss(Text& out, const ProcessMemory& now, const ProcessMemory& before, Scale scale) {
+  out << total_indent << "Process: ";
+  write_residency(out, {now.rss, now.swapped}, {before.rss, before.swapped}, scale);
+  if (now.limit) out << ", cgroup or job limit=" << scale(*now.limit);
+  out << '\n';
+  for (const RssPart& part : rss_parts) {
+    out << total_indent << "  " << part.label << '='
+        << scale(Figure{now.*part.bytes, before.*part.bytes}) << '\n';
+  }
+  out << '\n';
+}
+
+void write_residency(Text& out, const Residency& now, const Residency& before, Scale scale) {
+  out << "resident=" << scale(Figure{now.resident, before.resident});
+  if (const Figure swapped{now.swapped, before.swapped}; scale.shows(swapped)) {
+    out << ", swapped=" << scale(swapped);
+  }
+}
+
+}  // namespace pageledger::nmt
