@@ -13,12 +13,14 @@ inline constexpr std::size_t default_depth = 16;
 inline constexpr std::size_t max_depth = 128;
 
 enum class Unwinder : std::uint8_t {
-  system,  // libunwind, or RtlCaptureStackBackTrace
+  system,  // unwind tables, through libunwind or RtlCaptureStackBackTrace
   frame_pointer,
 };
 
 void set_depth(std::size_t frames) noexcept;  // 1 to max_depth
-void set_unwinder(Unwinder unwinder) noexcept;
+
+// Changes nothing and says false if this system has no such unwinder.
+bool set_unwinder(Unwinder unwinder) noexcept;
 
 // The stack from `caller` outwards. Hold no lock. It does not call the host's malloc, is safe to
 // re-enter, and leaves errno and GetLastError alone.
