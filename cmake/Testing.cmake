@@ -1,0 +1,18 @@
+set(PAGELEDGER_GOOGLETEST_SOURCE_DIR "" CACHE PATH
+    "GoogleTest's source, to compile in place of an installed GoogleTest")
+if(PAGELEDGER_GOOGLETEST_SOURCE_DIR)
+  pageledger_add_source_dependency(googletest ${PAGELEDGER_GOOGLETEST_SOURCE_DIR})
+else()
+  find_package(GTest REQUIRED)
+endif()
+include(GoogleTest)
+
+# One test program from every *_test.cc of the calling folder, the sources of its folder for this
+# platform, and any further sources.
+function(pageledger_add_tests name)
+  add_executable(${name} ${ARGN})
+  pageledger_glob_sources(${name} *_test.cc ${PAGELEDGER_PLATFORM}/*.cc)
+  pageledger_configure_internal(${name})
+  target_link_libraries(${name} PRIVATE pageledger_internal GTest::gtest_main)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120)
+endfunction()

@@ -1,0 +1,32 @@
+# shellcheck shell=bash
+# What every script starts with: the checkout's root as working directory, and the cache folder.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/../.."
+
+# Fetched sources and unpacked toolchains, shared by all checkouts and build folders.
+export PAGELEDGER_CACHE=${PAGELEDGER_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/pageledger}
+mkdir -p "$PAGELEDGER_CACHE"
+
+say() { printf '%s\n' "$*" >&2; }
+
+die() {
+  say "${0##*/}: $*"
+  exit 1
+}
+
+# cached NAME COMMAND...: unless the cache has the folder NAME, runs COMMAND in it, new and empty.
+# A run that was cut short leaves no stamp, so the next one starts again.
+cached() {
+  local folder=$PAGELEDGER_CACHE/$1
+  shift
+  mkdir -p "${folder%/*}"
+  (
+    flock 9
+    [[ $(cat "$folder.done" 2>/dev/null) == "$*" && -d $folder ]] && exit
+    rm -rf "$folder" "$folder.done"
+    mkdir "$folder"
+    cd "$folder"
+    "$@" 9>&-
+    echo "$*" >"$folder.done"
+  ) 9>"$folder.lock"
+}
