@@ -3,6 +3,8 @@
 
 #include "pageledger/nmt/level.h"
 #include "pageledger/nmt/limits.h"
+#include "pageledger/nmt/records.h"
+#include "pageledger/nmt/regions.h"
 #include "pageledger/nmt/report.h"
 #include "pageledger/nmt/sampler.h"
 #include "pageledger/nmt/snapshot.h"

@@ -1,0 +1,151 @@
+// The seam between the page calls and the system. os/posix and os/windows implement it, and so does
+// the tests' fake back end.
+//
+// Callers have checked every argument: ranges are whole pages that the library holds, and the
+// capability that a call needs is there. A function here is little more than its system call. It
+// does not know the tracker, allocate or take a lock, and it may change errno.
+#pragma once
+
+#include <absl/functional/function_ref.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string_view>
+
+#include "base/range.h"
+#include "pageledger/os/advice.h"
+#include "pageledger/os/capabilities.h"
+#include "pageledger/os/pages.h"
+#include "pageledger/os/shared_memory.h"
+
+namespace pageledger::os {
+
+using base::Range;
+
+// What every call needs to know, and so is quick to get.
+struct Geometry {
+  std::uint32_t page_size = 0;
+  std::uint32_t granularity = 0;
+  // Windows' rules. What one pd_reserve or pd_map made is an allocation. No call may cross the edge
+  // of one, it is released whole, and a view goes into a reservation only by way of a placeholder.
+  bool whole_allocations = false;
+};
+Geometry pd_geometry() noexcept;
+Capabilities pd_capabilities() noexcept;
+
+// Pages.
+
+struct ReserveRequest {
+  std::uintptr_t address = 0;  // exactly there or Errc::address_taken; 0 is anywhere
+  std::size_t size = 0;
+  std::size_t alignment = 0;     // a wish, for anywhere: the caller checks the result
+  Access access = Access::none;  // anything else also commits
+  bool uncharged = false;
+  bool placeholder = false;         // with whole allocations only, and never with an access
+  std::size_t large_page_size = 0;  // explicit pages; always with an access
+  std::optional<unsigned> node;     // only where pd_bind does not exist
+};
+Result<std::uintptr_t> pd_reserve(const ReserveRequest& request) noexcept;
+Status pd_release(Range range) noexcept;
+
+// These two may fail half done. Committed pages keep their contents.
+Status pd_commit(Range range, Access access) noexcept;
+Status pd_protect(Range range, Access access, bool copy_on_write) noexcept;
+// Also drops advice, NUMA policy and guard markers.
+Status pd_uncommit(Range range, bool uncharged) noexcept;
+// `access` is what the pages have. With Error::partial they have been left uncommitted.
+Status pd_discard(Range range, Discard mode, Access access) noexcept;
+// Errc::unsupported tells the caller to touch the pages itself.
+Status pd_populate(Range range, bool for_writing) noexcept;
+void pd_flush_instruction_cache(Range bytes) noexcept;
+
+// A marker makes pages fault whatever their access, and drops their contents. Errc::unsupported
+// tells the caller to use Access::none instead.
+Status pd_mark_guard(Range range) noexcept;
+Status pd_unmark_guard(Range range) noexcept;
+
+// `name` is for Advice::name_by_tag, and may hold any bytes.
+Status pd_advise(Range range, Advice advice, std::string_view name) noexcept;
+Status pd_bind(Range range, Numa numa) noexcept;
+
+// What the kernel has at some addresses.
+struct KernelMapping {
+  Range range;
+  Access access = Access::none;
+  // Nothing where the kernel cannot tell, as for inaccessible pages on Linux.
+  std::optional<bool> committed;
+};
+// Visits what overlaps `range`, cut to it and in address order, until `visit` returns false.
+Status pd_walk_mappings(Range range, absl::FunctionRef<bool(const KernelMapping&)> visit) noexcept;
+
+// Placeholders, with whole allocations only. Each is an allocation with no pages.
+
+// Makes `front`, the start of a larger placeholder, one of its own.
+Status pd_split_placeholder(Range front) noexcept;
+Status pd_join_placeholders(Range range) noexcept;
+// From one whole placeholder to an ordinary reservation, and back.
+Status pd_fill_placeholder(Range range, std::optional<unsigned> node) noexcept;
+Status pd_restore_placeholder(Range range) noexcept;
+
+// Files, shared memory and views.
+
+// For reading, and for writing if asked. Not inherited by other programs.
+Result<NativeHandle> pd_open(const std::filesystem::path& path, bool for_writing) noexcept;
+void pd_close(NativeHandle handle) noexcept;
+// Refuses all but regular files.
+Result<std::uint64_t> pd_file_size(NativeHandle file) noexcept;
+
+// With nothing committed.
+Result<NativeHandle> pd_create_shared(std::string_view name, std::uint64_t size,
+                                      bool executable) noexcept;
+// `offsets` are all uncommitted. Neither fails half done.
+Status pd_commit_shared(NativeHandle memory, Range offsets) noexcept;
+Status pd_uncommit_shared(NativeHandle memory, Range offsets) noexcept;
+
+// What a view needs from its file. It serves pd_map while that file is open, and pd_flush_view and
+// pd_reset_view for as long as it lives; with whole allocations it then serves pd_map too.
+struct Source {
+  NativeHandle file = {};
+  NativeHandle section = {};
+  Access most = Access::none;  // the widest access that a view of it can be given
+};
+// The source of a file that is not empty. It allows `access` at least.
+Result<Source> pd_file_source(NativeHandle file, Access access, bool shared) noexcept;
+Result<Source> pd_shared_source(NativeHandle memory, bool executable) noexcept;
+void pd_drop_source(const Source& source) noexcept;
+
+struct MapRequest {
+  Source source;
+  std::uint64_t offset = 0;    // a multiple of the granularity, or of the page size if `in_place`
+  std::size_t size = 0;        // in bytes, all inside the source
+  std::uintptr_t address = 0;  // exactly there or Errc::address_taken; 0 is anywhere
+  Access access = Access::none;
+  bool shared = false;
+  bool sparse = false;  // some of the pages are uncommitted shared memory
+  // In place of one whole placeholder or, without whole allocations, of any pages that the library
+  // holds. With Error::partial those have become reserved pages.
+  bool in_place = false;
+};
+Result<std::uintptr_t> pd_map(const MapRequest& request) noexcept;
+Status pd_unmap(Range view) noexcept;
+// With whole allocations only: leaves a placeholder. Elsewhere pd_uncommit does that job.
+Status pd_unmap_to_placeholder(Range view) noexcept;
+Status pd_flush_view(Range range, const Source& source) noexcept;
+// Part of a copy-on-write view, which begins at `offset` of its source and has `access`.
+Status pd_reset_view(Range range, const Source& source, std::uint64_t offset,
+                     Access access) noexcept;
+
+// The calling thread's stack.
+
+struct ThreadStack {
+  Range usable;
+  Range guard;  // the system's own, just below; may be empty
+};
+// The one function here that may call malloc.
+Result<ThreadStack> pd_thread_stack() noexcept;
+// Makes unused pages of it exist, where the system maps or commits a stack as it grows.
+Status pd_grow_stack(Range range) noexcept;
+
+}  // namespace pageledger::os
