@@ -15,6 +15,7 @@ function(pageledger_add_source_dependency name folder)
   set(ABSL_PROPAGATE_CXX_STD ON)
   set(BUILD_GMOCK OFF)
   set(INSTALL_GTEST OFF)
+  string(APPEND CMAKE_CXX_FLAGS " -w")
   add_subdirectory(${folder} ${pageledger_BINARY_DIR}/dependencies/${name} EXCLUDE_FROM_ALL)
 endfunction()
 
@@ -40,6 +41,8 @@ if(TARGET absl::strings)
   # A parent project's own Abseil: a program should hold only one.
 elseif(PAGELEDGER_ABSEIL_SOURCE_DIR)
   pageledger_add_source_dependency(abseil ${PAGELEDGER_ABSEIL_SOURCE_DIR})
+  # These have file-local names that clash.
+  set_target_properties(absl_strings absl_time absl_time_zone PROPERTIES UNITY_BUILD OFF)
   target_include_directories(pageledger_abseil INTERFACE ${PAGELEDGER_ABSEIL_SOURCE_DIR})
 else()
   find_package(absl CONFIG REQUIRED)
