@@ -20,7 +20,7 @@ struct Module {
   std::uintptr_t bias = 0;  // its addresses in memory, less those in its file
 };
 
-// The main program comes first. Cheap: it opens no file.
+// The main program comes first. Cheap: it opens no file. Hold no lock.
 std::vector<Module> loaded_modules();
 
 struct SourceLine {

@@ -10,7 +10,7 @@ namespace pageledger::stacktrace {
 // The registers that lead from a frame to its caller's.
 struct Registers {
   std::uintptr_t pc = 0;
-  std::uintptr_t sp = 0;  // 0 if it is not known
+  std::uintptr_t sp = 0;
   std::uintptr_t fp = 0;
 };
 
@@ -21,6 +21,7 @@ inline constexpr std::uintptr_t frame_record_size = 16;
 #if defined(__x86_64__)
 
 inline constexpr int dwarf_frame_pointer = 6;
+inline constexpr int dwarf_program_counter = 16;
 inline constexpr bool frame_record_ends_frame = true;
 
 PAGELEDGER_ALWAYS_INLINE Registers current_registers() noexcept {
@@ -38,6 +39,7 @@ inline std::uintptr_t without_signature(std::uintptr_t return_address) noexcept 
 #elif defined(__aarch64__)
 
 inline constexpr int dwarf_frame_pointer = 29;
+inline constexpr int dwarf_program_counter = 32;
 inline constexpr bool frame_record_ends_frame = false;  // GCC puts it below the locals
 
 PAGELEDGER_ALWAYS_INLINE Registers current_registers() noexcept {

@@ -3,7 +3,6 @@
 
 #include <array>
 #include <cstdint>
-#include <optional>
 
 #include "base/compiler.h"
 #include "base/range.h"
@@ -21,19 +20,27 @@ struct OwnStack {
 
 class StackReader {
  public:
-  // `frame` is the frame of the function that reads.
+  // `frame` is the stack pointer of the function that reads.
   explicit StackReader(std::uintptr_t frame) noexcept
       : on_own_stack_(own_stack.readable.contains(frame) || extend_own_stack(frame)),
         direct_{frame, on_own_stack_ ? own_stack.readable.end
                                      : base::align_up(frame + 1, smallest_page)} {}
 
-  std::optional<std::uintptr_t> read(std::uintptr_t address) noexcept {
-    if (!base::is_aligned(address, sizeof(std::uintptr_t))) return std::nullopt;
-    if (direct_.contains(address)) [[likely]] {
-      return load(address);
+  // Says whether the word could be read.
+  PAGELEDGER_ALWAYS_INLINE bool read(std::uintptr_t address, std::uintptr_t& value) noexcept {
+    if (!base::is_aligned(address, sizeof value)) return false;
+    if (holds(address)) [[likely]] {
+      value = load(address);
+      return true;
     }
-    if (on_own_stack_ || !(copied_.contains(address) || copy_from(address))) return std::nullopt;
-    return copy_[(address - copied_.begin) / sizeof(std::uintptr_t)];
+    if (on_own_stack_ || !(copied_.contains(address) || copy_from(address))) return false;
+    value = copy_[(address - copied_.begin) / sizeof value];
+    return true;
+  }
+
+  // Whether the address is known to lie in the stack's live part.
+  bool holds(std::uintptr_t address) const noexcept {
+    return address - direct_.begin < direct_.size();
   }
 
  private:

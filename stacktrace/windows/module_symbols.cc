@@ -1,0 +1,122 @@
+#include "stacktrace/module_symbols.h"
+
+#include <array>
+
+#include "stacktrace/windows/dbghelp_library.h"
+#include "stacktrace/windows/image.h"
+
+namespace pageledger::stacktrace {
+namespace {
+
+SRWLOCK dbghelp_lock = SRWLOCK_INIT;
+
+// The use of DbgHelp for one module. All of DbgHelp is single-threaded, and its options belong to
+// the whole process.
+class SymbolSession {
+ public:
+  SymbolSession(const DbgHelp& dbghelp, const Module& module) : dbghelp_(dbghelp) {
+    const std::wstring path = to_utf16(module.path);
+    // With no search path, DbgHelp would take the environment's, which may name a server.
+    const std::wstring folder = path.substr(0, path.find_last_of(L"\\/"));
+    AcquireSRWLockExclusive(&dbghelp_lock);
+    host_options_ = dbghelp_.get_options();
+    dbghelp_.set_options(SYMOPT_LOAD_LINES | SYMOPT_UNDNAME | SYMOPT_FAIL_CRITICAL_ERRORS |
+                         SYMOPT_NO_PROMPTS);
+    started_ = dbghelp_.initialize(key(), folder.c_str(), FALSE) != 0;
+    if (started_) {
+      dbghelp_.load_module(key(), nullptr, path.c_str(), nullptr, module.range.begin,
+                           static_cast<DWORD>(module.range.size()), nullptr, 0);
+    }
+  }
+  ~SymbolSession() {
+    if (started_) dbghelp_.clean_up(key());
+    dbghelp_.set_options(host_options_);
+    ReleaseSRWLockExclusive(&dbghelp_lock);
+  }
+  SymbolSession(const SymbolSession&) = delete;
+  SymbolSession& operator=(const SymbolSession&) = delete;
+
+  void look_up(const Lookup& lookup) {
+    const DWORD64 address = lookup.address;
+    DWORD64 offset = 0;
+    if (dbghelp_.symbol(key(), address, &offset, fresh_symbol()) == 0) return;
+    lookup.symbol->offset = offset;
+    SourceLine outermost = found_function();
+
+    DWORD context = 0;
+    DWORD unused = 0;
+    DWORD inlined = dbghelp_.knows_inlining() ? dbghelp_.count_inlined(key(), address) : 0;
+    if (inlined != 0 &&
+        dbghelp_.query_inlined(key(), address, 0, address, address, &context, &unused) == 0) {
+      inlined = 0;
+    }
+    for (DWORD i = 0; i < inlined; ++i, ++context) {
+      if (dbghelp_.inlined_symbol(key(), address, context, &offset, fresh_symbol()) == 0) continue;
+      SourceLine& line = lookup.symbol->lines.emplace_back(found_function());
+      if (dbghelp_.inlined_line(key(), address, context, 0, &unused, fresh_line()) != 0) {
+        add_found_line(line);
+      }
+    }
+    if ((inlined != 0 &&
+         dbghelp_.inlined_line(key(), address, context, 0, &unused, fresh_line()) != 0) ||
+        dbghelp_.line(key(), address, &unused, fresh_line()) != 0) {
+      add_found_line(outermost);
+    }
+    lookup.symbol->lines.push_back(std::move(outermost));
+  }
+
+ private:
+  // Any unique value will do. The process's handle may name a session of the host's.
+  HANDLE key() noexcept { return this; }
+
+  SYMBOL_INFOW* fresh_symbol() noexcept {
+    symbol_.info = {};
+    symbol_.info.SizeOfStruct = sizeof symbol_.info;
+    symbol_.info.MaxNameLen = MAX_SYM_NAME;
+    return &symbol_.info;
+  }
+  IMAGEHLP_LINEW64* fresh_line() noexcept {
+    line_ = {};
+    line_.SizeOfStruct = sizeof line_;
+    return &line_;
+  }
+  SourceLine found_function() const {
+    return {.function = to_utf8(static_cast<const wchar_t*>(symbol_.info.Name)), .file = {}};
+  }
+  void add_found_line(SourceLine& line) const {
+    line.file = to_utf8(line_.FileName);
+    line.line = line_.LineNumber;
+  }
+
+  const DbgHelp& dbghelp_;
+  DWORD host_options_ = 0;
+  bool started_ = false;
+  struct {
+    SYMBOL_INFOW info;
+    std::array<wchar_t, MAX_SYM_NAME> rest_of_name;
+  } symbol_{};
+  IMAGEHLP_LINEW64 line_{};
+};
+
+// A module that was replaced on disk gives no names instead of wrong ones.
+bool file_matches(const Module& module) {
+  HMODULE handle =
+      LoadLibraryExW(to_utf16(module.path).c_str(), nullptr, LOAD_LIBRARY_AS_IMAGE_RESOURCE);
+  if (handle == nullptr) return false;
+  constexpr std::size_t handle_flags = 4;  // the low bits say how it was loaded
+  const bool matches =
+      image_build_id(base::align_down(base::address_of(handle), handle_flags)) == module.build_id;
+  FreeLibrary(handle);
+  return matches;
+}
+
+}  // namespace
+
+void look_up_in_module(const Module& module, std::span<const Lookup> lookups) {
+  static const DbgHelp dbghelp;
+  if (!dbghelp.loaded() || !file_matches(module)) return;
+  SymbolSession session(dbghelp, module);
+  for (const Lookup& lookup : lookups) session.look_up(lookup);
+}
+
+}  // namespace pageledger::stacktrace

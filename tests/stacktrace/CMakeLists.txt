@@ -1,0 +1,35 @@
+# The same code, compiled in the ways that an unwinder and a symbolizer must cope with.
+function(pageledger_add_specimen name)
+  add_library(specimen_${name} MODULE specimen.cc)
+  pageledger_configure_internal(specimen_${name})
+  set_target_properties(specimen_${name} PROPERTIES PREFIX "" SUFFIX .module
+                        LIBRARY_OUTPUT_DIRECTORY $<1:${CMAKE_CURRENT_BINARY_DIR}>)
+  if(MSVC)
+    target_compile_options(specimen_${name} PRIVATE /Zi)
+    target_link_options(specimen_${name} PRIVATE /DEBUG /INCREMENTAL:NO)
+  else()
+    target_compile_options(specimen_${name} PRIVATE -O2 -g2 -fno-sanitize=all -fomit-frame-pointer
+                           ${ARGN})
+    target_link_options(specimen_${name} PRIVATE LINKER:--build-id)
+  endif()
+  add_dependencies(stacktrace_tests specimen_${name})
+endfunction()
+
+pageledger_add_tests(stacktrace_tests)
+target_compile_definitions(stacktrace_tests PRIVATE SPECIMEN_FOLDER="${CMAKE_CURRENT_BINARY_DIR}")
+
+pageledger_add_specimen(plain -gdwarf-4)
+if(NOT WIN32)
+  pageledger_add_specimen(dwarf5 -gdwarf-5)
+  pageledger_add_specimen(frame_pointers -fno-omit-frame-pointer)
+  pageledger_add_specimen(no_tables -fno-omit-frame-pointer -fno-exceptions -fno-unwind-tables
+                          -fno-asynchronous-unwind-tables)
+  pageledger_add_specimen(no_dwarf -g0)
+  pageledger_add_specimen(stripped -gdwarf-5)
+  set(stripped $<TARGET_FILE:specimen_stripped>)
+  add_custom_command(TARGET specimen_stripped POST_BUILD VERBATIM
+                     COMMAND ${CMAKE_OBJCOPY} --only-keep-debug --compress-debug-sections
+                             ${stripped} ${stripped}.debug
+                     COMMAND ${CMAKE_OBJCOPY} --strip-all --add-gnu-debuglink=${stripped}.debug
+                             ${stripped})
+endif()

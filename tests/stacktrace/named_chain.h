@@ -1,0 +1,60 @@
+// The true stack in a specimen, and what its symbols must be.
+#pragma once
+
+#include "stacktrace/symbols.h"
+#include "tests/stacktrace/support.h"
+
+namespace pageledger::stacktrace {
+
+// The specimen is unloaded again by the time that this is made.
+struct NamedChain {
+  explicit NamedChain(const std::string& name) {
+    const Specimen specimen(name);
+    const CapturedChain chain(specimen);
+    stack = chain.truth();
+    stack.pop_back();  // the one frame outside the specimen
+    lines = chain.lines;
+    entry = specimen.entry();
+    modules = loaded_modules();
+  }
+
+  std::size_t module_index() const {
+    std::size_t index = 0;
+    while (!modules.at(index).range.contains(entry)) ++index;
+    return index;
+  }
+
+  Stack stack;
+  decltype(Chain::lines) lines{};
+  std::uintptr_t entry = 0;
+  std::vector<Module> modules;
+};
+
+inline testing::AssertionResult contains(const std::string& text, std::string_view part) {
+  if (text.find(part) != std::string::npos) return testing::AssertionSuccess();
+  return testing::AssertionFailure() << '"' << text << "\" lacks \"" << part << '"';
+}
+
+inline void expect_full_symbols(const NamedChain& named) {
+  const std::vector<Symbol> symbols = symbolize(named.stack, named.modules);
+  const std::array functions{"with_inlined", "aligned_frame", "growing_frame", "large_frame",
+                             "specimen_run"};
+  for (std::size_t i = 0; i < functions.size(); ++i) {
+    ASSERT_FALSE(symbols.at(i).lines.empty()) << functions[i];
+    EXPECT_EQ(symbols[i].module, named.module_index());
+    EXPECT_TRUE(contains(symbols[i].lines.back().function, functions[i]));
+    EXPECT_FALSE(symbols[i].lines.back().function.starts_with("_Z"));
+  }
+  EXPECT_EQ(symbols.back().offset, named.stack.back() - named.entry);
+
+  const std::array inlined{"inner_inlined", "outer_inlined", "with_inlined"};
+  ASSERT_EQ(symbols[0].lines.size(), inlined.size());
+  for (std::size_t i = 0; i < inlined.size(); ++i) {
+    const SourceLine& line = symbols[0].lines[i];
+    EXPECT_TRUE(contains(line.function, inlined[i]));
+    EXPECT_TRUE(line.file.ends_with("specimen.cc")) << line.file;
+    EXPECT_EQ(line.line, named.lines[i]) << inlined[i];
+  }
+}
+
+}  // namespace pageledger::stacktrace

@@ -1,0 +1,65 @@
+#include "stacktrace/symbols.h"
+
+#include <thread>
+
+#include "tests/stacktrace/named_chain.h"
+
+namespace pageledger::stacktrace {
+namespace {
+
+using Symbols = StackTest;
+
+TEST_F(Symbols, NameStaticAndInlinedFunctionsOfAnUnloadedModule) {
+  expect_full_symbols(NamedChain("plain"));
+}
+
+TEST_F(Symbols, TheProgramComesFirstAndModulesHaveBuildIds) {
+  const NamedChain named("plain");
+  EXPECT_NE(named.modules.at(0).path.find("stacktrace_tests"), std::string::npos);
+  EXPECT_TRUE(named.modules[0].range.contains(stack_of_caller().at(0)));
+  const Module& module = named.modules.at(named.module_index());
+  EXPECT_TRUE(module.path.ends_with("specimen_plain.module")) << module.path;
+  EXPECT_GE(module.build_id.size(), 16U);
+  EXPECT_EQ(module.build_id.find_first_not_of("0123456789abcdef"), std::string::npos);
+}
+
+TEST_F(Symbols, KeepTheOrderOfFramesAndLeaveUnknownOnesEmpty) {
+  const NamedChain named("plain");
+  const Stack frames{named.stack[4], 0, 0x1234, named.stack[0], named.stack[4]};
+  const std::vector<Symbol> symbols = symbolize(frames, named.modules);
+  ASSERT_EQ(symbols.size(), frames.size());
+  EXPECT_EQ(symbols[0].lines.at(0).function, "specimen_run");
+  EXPECT_EQ(symbols[4].lines.at(0).function, "specimen_run");
+  EXPECT_TRUE(contains(symbols[3].lines.back().function, "with_inlined"));
+  for (const Symbol& unknown : {symbols[1], symbols[2]}) {
+    EXPECT_TRUE(!unknown.module && unknown.lines.empty());
+  }
+}
+
+TEST_F(Symbols, AMissingForeignOrReplacedFileGivesNoNames) {
+  const NamedChain named("plain");
+  const Module real = named.modules.at(named.module_index());
+  std::vector<Module> changed(4, real);
+  changed[0].path += ".missing";
+  changed[1].path = SPECIMEN_FOLDER;
+  changed[2].path = SPECIMEN_FOLDER "/cmake_install.cmake";
+  changed[3].build_id = "0123456789abcdef";
+  for (const Module& module : changed) {
+    const Symbol symbol = symbolize(named.stack, {&module, 1}).at(0);
+    EXPECT_EQ(symbol.module, 0U) << module.path;
+    EXPECT_TRUE(symbol.lines.empty()) << module.path;
+  }
+}
+
+TEST_F(Symbols, ThreadsMayLookUpAtOnce) {
+  const NamedChain named("plain");
+  const auto look_up = [&] {
+    for (int i = 0; i < 5; ++i) expect_full_symbols(named);
+  };
+  std::thread other(look_up);
+  look_up();
+  other.join();
+}
+
+}  // namespace
+}  // namespace pageledger::stacktrace
