@@ -5,8 +5,13 @@ project(pageledger VERSION 0.1.0 LANGUAGES C CXX
 if(PROJECT_IS_TOP_LEVEL)
   option(BUILD_SHARED_LIBS "Build a shared library" OFF)
   option(BUILD_TESTING "Build the tests, examples and benchmarks" ON)
+  set(PAGELEDGER_ABSEIL_SOURCE_DIR "" CACHE PATH
+      "Abseil's source, to compile in place of an installed Abseil")
   if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
     set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "The type of build" FORCE)
+  endif()
+  if(WIN32)  # a program finds a DLL beside itself
+    set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
   endif()
   include(cmake/Checking.cmake)
 endif()
@@ -29,6 +34,8 @@ endif()
 include(cmake/Library.cmake)
 
 if(PROJECT_IS_TOP_LEVEL)
+  include(cmake/Install.cmake)
+  include(cmake/Packages.cmake)
   set(folders tools)
   if(BUILD_TESTING)
     enable_testing()

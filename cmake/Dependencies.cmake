@@ -1,6 +1,4 @@
 # Finds the libraries that pageledger uses inside. None of them shows in a public header.
-set(PAGELEDGER_ABSEIL_SOURCE_DIR "" CACHE PATH
-    "Abseil's source, to compile in place of an installed Abseil")
 
 # Compiles, of another project's source, the static libraries that something here links.
 function(pageledger_add_source_dependency name folder)
@@ -25,7 +23,7 @@ function(pageledger_find_headers name header)
   string(TOUPPER PAGELEDGER_${name}_INCLUDE_DIR folder)
   find_path(${folder} ${header} ${ARGN} REQUIRED)
   mark_as_advanced(${folder})
-  add_library(pageledger_${name} INTERFACE IMPORTED)
+  add_library(pageledger_${name} INTERFACE IMPORTED GLOBAL)
   target_include_directories(pageledger_${name} INTERFACE ${${folder}})
 endfunction()
 

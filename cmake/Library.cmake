@@ -14,3 +14,13 @@ if(BUILD_SHARED_LIBS AND WIN32)
   target_compile_definitions(pageledger_objects PRIVATE PAGELEDGER_SHARED PAGELEDGER_BUILDING)
   target_compile_definitions(pageledger INTERFACE PAGELEDGER_SHARED)
 endif()
+
+if(BUILD_SHARED_LIBS AND NOT WIN32)
+  set_target_properties(pageledger PROPERTIES
+                        VERSION ${pageledger_VERSION} SOVERSION ${pageledger_VERSION_MAJOR}
+                        LINK_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/exports.map)
+  # nodelete: thread-exit hooks, fork handlers and the listener outlive a dlclose.
+  target_link_options(pageledger PRIVATE
+                      LINKER:--version-script=${CMAKE_CURRENT_LIST_DIR}/exports.map
+                      LINKER:--as-needed,-Bsymbolic-functions,-z,nodelete)
+endif()

@@ -1,5 +1,6 @@
-file(GLOB_RECURSE lists CONFIGURE_DEPENDS */CMakeLists.txt)
-list(REMOVE_ITEM lists ${CMAKE_CURRENT_LIST_FILE})
+file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt */*/CMakeLists.txt */*/*/CMakeLists.txt)
+# The projects in packages/ stand for other people's, and are built apart.
+list(FILTER lists EXCLUDE REGEX "/tests/packages/")
 foreach(list IN LISTS lists)
   cmake_path(GET list PARENT_PATH folder)
   add_subdirectory(${folder})

@@ -3,8 +3,6 @@
 
 apt_options=(-qq -o Acquire::Retries=5 -o DPkg::Lock::Timeout=600)
 
-os_release() { sed -n "s/^$1=//p" /etc/os-release | tr -d '"'; }
-
 as_root() {
   if ((EUID == 0)); then "$@"; else sudo "$@"; fi
 }
@@ -27,6 +25,9 @@ install_packages() {
       --no-install-recommends --no-upgrade "${missing[@]}" >/dev/null 9>&-
   ) 9>"$PAGELEDGER_CACHE/apt.lock"
 }
+
+# install_program PROGRAM PACKAGE: installs the package unless the program came some other way.
+install_program() { command -v "$1" >/dev/null || install_packages "$2"; }
 
 own_mirror() {
   # shellcheck disable=SC2016 # apt expands these
@@ -53,7 +54,7 @@ private_apt() {
     -o APT::Architecture="$architecture" -o APT::Architectures="$architecture"
     -o APT::Sandbox::User="$(id -un)" -o Acquire::Languages=none)
   local type=deb
-  [[ $1 == source ]] && type=deb-src
+  [[ $1 == source ]] && type='deb-src'
   mkdir -p "$state"/{lists/partial,cache/archives/partial,empty}
   : >"$state/status"
   echo "$type [signed-by=$keyring] $mirror $suite $components" >"$state/sources.list"

@@ -1,6 +1,9 @@
 # shellcheck shell=bash
 # What every script starts with: the checkout's root as working directory, and the cache folder.
 set -euo pipefail
+script=$(realpath "$0")
+# shellcheck disable=SC2034 # for the scripts that run a user's program
+caller_directory=$PWD
 cd "$(dirname "${BASH_SOURCE[0]}")/../.."
 
 # Fetched sources and unpacked toolchains, shared by all checkouts and build folders.
@@ -13,6 +16,17 @@ die() {
   say "${0##*/}: $*"
   exit 1
 }
+
+# usage ARGUMENT: answers an argument that the script does not take with the comment at its head.
+usage() {
+  local text
+  text=$(sed -n '1d; /^#/!q; s/^# \?//p' "$script")
+  [[ $1 == -h || $1 == --help ]] || die "'$1' is not something that it takes."$'\n'"$text"
+  echo "$text"
+  exit
+}
+
+os_release() { sed -n "s/^$1=//p" /etc/os-release | tr -d '"'; }
 
 # cached NAME COMMAND...: unless the cache has the folder NAME, runs COMMAND in it, new and empty.
 # A run that was cut short leaves no stamp, so the next one starts again.
