@@ -36,6 +36,8 @@ class DbgHelp {
   decltype(&SymInitializeW) initialize = find<decltype(SymInitializeW)>("SymInitializeW");
   decltype(&SymCleanup) clean_up = find<decltype(SymCleanup)>("SymCleanup");
   decltype(&SymLoadModuleExW) load_module = find<decltype(SymLoadModuleExW)>("SymLoadModuleExW");
+  decltype(&SymGetModuleInfoW64) module_info =
+      find<decltype(SymGetModuleInfoW64)>("SymGetModuleInfoW64");
   decltype(&SymFromAddrW) symbol = find<decltype(SymFromAddrW)>("SymFromAddrW");
   decltype(&SymGetLineFromAddrW64) line =
       find<decltype(SymGetLineFromAddrW64)>("SymGetLineFromAddrW64");

@@ -1,7 +1,9 @@
 #include "stacktrace/module_symbols.h"
 
 #include <array>
+#include <map>
 
+#include "base/immortal.h"
 #include "stacktrace/windows/dbghelp_library.h"
 #include "stacktrace/windows/image.h"
 
@@ -10,31 +12,47 @@ namespace {
 
 SRWLOCK dbghelp_lock = SRWLOCK_INIT;
 
-// The use of DbgHelp for one module. All of DbgHelp is single-threaded, and its options belong to
-// the whole process.
+// All of DbgHelp is single-threaded, and its options belong to the whole process.
+class DbgHelpTurn {
+ public:
+  explicit DbgHelpTurn(const DbgHelp& dbghelp) noexcept : dbghelp_(dbghelp) {
+    AcquireSRWLockExclusive(&dbghelp_lock);
+    host_options_ = dbghelp_.get_options();
+    dbghelp_.set_options(SYMOPT_LOAD_LINES | SYMOPT_UNDNAME | SYMOPT_FAIL_CRITICAL_ERRORS |
+                         SYMOPT_NO_PROMPTS);
+  }
+  ~DbgHelpTurn() {
+    dbghelp_.set_options(host_options_);
+    ReleaseSRWLockExclusive(&dbghelp_lock);
+  }
+  DbgHelpTurn(const DbgHelpTurn&) = delete;
+  DbgHelpTurn& operator=(const DbgHelpTurn&) = delete;
+
+ private:
+  const DbgHelp& dbghelp_;
+  DWORD host_options_ = 0;
+};
+
+// DbgHelp's knowledge of one module.
 class SymbolSession {
  public:
   SymbolSession(const DbgHelp& dbghelp, const Module& module) : dbghelp_(dbghelp) {
     const std::wstring path = to_utf16(module.path);
     // With no search path, DbgHelp would take the environment's, which may name a server.
     const std::wstring folder = path.substr(0, path.find_last_of(L"\\/"));
-    AcquireSRWLockExclusive(&dbghelp_lock);
-    host_options_ = dbghelp_.get_options();
-    dbghelp_.set_options(SYMOPT_LOAD_LINES | SYMOPT_UNDNAME | SYMOPT_FAIL_CRITICAL_ERRORS |
-                         SYMOPT_NO_PROMPTS);
-    started_ = dbghelp_.initialize(key(), folder.c_str(), FALSE) != 0;
-    if (started_) {
-      dbghelp_.load_module(key(), nullptr, path.c_str(), nullptr, module.range.begin,
-                           static_cast<DWORD>(module.range.size()), nullptr, 0);
-    }
+    dbghelp_.initialize(key(), folder.c_str(), FALSE);
+    dbghelp_.load_module(key(), nullptr, path.c_str(), nullptr, module.range.begin,
+                         static_cast<DWORD>(module.range.size()), nullptr, 0);
   }
-  ~SymbolSession() {
-    if (started_) dbghelp_.clean_up(key());
-    dbghelp_.set_options(host_options_);
-    ReleaseSRWLockExclusive(&dbghelp_lock);
-  }
+  ~SymbolSession() { dbghelp_.clean_up(key()); }
   SymbolSession(const SymbolSession&) = delete;
   SymbolSession& operator=(const SymbolSession&) = delete;
+
+  bool has_pdb(const Module& module) {
+    IMAGEHLP_MODULEW64 info{};
+    info.SizeOfStruct = sizeof info;
+    return dbghelp_.module_info(key(), module.range.begin, &info) != 0 && info.SymType == SymPdb;
+  }
 
   void look_up(const Lookup& lookup) {
     const DWORD64 address = lookup.address;
@@ -89,14 +107,15 @@ class SymbolSession {
   }
 
   const DbgHelp& dbghelp_;
-  DWORD host_options_ = 0;
-  bool started_ = false;
   struct {
     SYMBOL_INFOW info;
     std::array<wchar_t, MAX_SYM_NAME> rest_of_name;
   } symbol_{};
   IMAGEHLP_LINEW64 line_{};
 };
+
+constinit base::Immortal<std::map<std::pair<std::uintptr_t, std::string>, SymbolSession>>
+    open_sessions;
 
 // A module that was replaced on disk gives no names instead of wrong ones.
 bool file_matches(const Module& module) {
@@ -115,8 +134,14 @@ bool file_matches(const Module& module) {
 void look_up_in_module(const Module& module, std::span<const Lookup> lookups) {
   static const DbgHelp dbghelp;
   if (!dbghelp.loaded() || !file_matches(module)) return;
-  SymbolSession session(dbghelp, module);
+  const DbgHelpTurn turn(dbghelp);
+  const auto key = std::pair(module.range.begin, module.build_id);
+  const auto entry = open_sessions->try_emplace(key, dbghelp, module).first;
+  SymbolSession& session = entry->second;
   for (const Lookup& lookup : lookups) session.look_up(lookup);
+  // Wine 8 crashes when it closes a module whose PDB it did not find, so such a one stays open. On
+  // Windows it holds only the module's exports.
+  if (module.build_id.empty() || session.has_pdb(module)) open_sessions->erase(entry);
 }
 
 }  // namespace pageledger::stacktrace

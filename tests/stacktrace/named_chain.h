@@ -53,6 +53,10 @@ inline void expect_full_symbols(const NamedChain& named) {
     const SourceLine& line = symbols[0].lines[i];
     EXPECT_TRUE(contains(line.function, inlined[i]));
     EXPECT_TRUE(line.file.ends_with("specimen.cc")) << line.file;
+#ifdef __MINGW32__
+    // Wine's DbgHelp does not read from DWARF where an inlined function was called.
+    if (i != 0) continue;
+#endif
     EXPECT_EQ(line.line, named.lines[i]) << inlined[i];
   }
 }
