@@ -2,35 +2,53 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 namespace pageledger::stacktrace {
 
-// The rule's base is the stack pointer or the frame pointer. The caller's stack pointer is at an
-// offset from the base, or is saved there.
-struct FrameRule {
-  static constexpr int sp_offset_bits = 29;
-  static constexpr int slot_bits = 14;
+// An offset of whole words, with flags in the low bits that this leaves free.
+template <class Integer>
+class FlaggedOffset {
+ public:
+  constexpr FlaggedOffset() noexcept = default;
+  constexpr explicit FlaggedOffset(int flags) noexcept : bits_(static_cast<Integer>(flags)) {}
 
-  enum Origin : std::uint16_t { not_saved, from_base, from_caller_sp };
+  // Nothing if the distance does not fit.
+  static constexpr std::optional<FlaggedOffset> between(std::uintptr_t from, std::uintptr_t to,
+                                                        int flags) noexcept {
+    const auto bytes = static_cast<std::intptr_t>(to - from);
+    if (bytes != static_cast<Integer>(bytes) || (bytes & flag_mask) != 0) return std::nullopt;
+    return FlaggedOffset(static_cast<int>(bytes) | flags);
+  }
 
-  // Where a register of the caller's is saved.
-  struct Slot {
-    std::int16_t words : slot_bits = 0;
-    Origin origin : 16 - slot_bits = not_saved;
-  };
+  // A negative offset wraps, as does the address that it is added to.
+  constexpr std::uintptr_t bytes() const noexcept {
+    return static_cast<std::uintptr_t>(std::intptr_t{bits_} & ~flag_mask);
+  }
+  constexpr bool has(int flag) const noexcept { return (bits_ & flag) != 0; }
 
-  std::int32_t sp_offset : sp_offset_bits = 0;
-  std::uint32_t base_is_fp : 1 = 0;
-  std::uint32_t sp_is_saved : 1 = 0;
-  std::uint32_t unknown : 1 = 0;  // no table describes the code; the other fields mean nothing
-  Slot pc;                        // not saved in a stack's outermost frame
-  Slot fp;                        // not saved if the function leaves it alone
+ private:
+  static constexpr std::intptr_t flag_mask = sizeof(std::uintptr_t) - 1;
 
-  // Only the kernel's frame for a signal keeps a stack pointer at a fixed place above its own.
-  bool is_signal_frame() const noexcept { return sp_is_saved != 0 && base_is_fp == 0; }
+  Integer bits_ = 0;
 };
-static_assert(sizeof(FrameRule) == sizeof(std::uint64_t));
 
-inline constexpr FrameRule unknown_frame_rule{.unknown = 1, .pc = {}, .fp = {}};
+// Its offsets count from a base: the frame's stack pointer, or its frame pointer.
+struct alignas(std::uint64_t) FrameRule {
+  using Size = FlaggedOffset<std::int32_t>;
+  static constexpr int base_is_fp = 1;
+  static constexpr int indirect = 2;  // the caller's stack pointer is saved at the offset
+  static constexpr int unknown = 4;   // no table describes the code; the rest means nothing
+
+  using Slot = FlaggedOffset<std::int16_t>;
+  static constexpr int saved = 1;
+  static constexpr int from_caller_sp = 2;  // in a frame too large to count from the base
+
+  Size sp;  // the caller's stack pointer
+  Slot pc;  // not saved in a stack's outermost frame
+  Slot fp;  // not saved if the function leaves it alone
+};
+
+inline constexpr FrameRule unknown_frame_rule{FrameRule::Size(FrameRule::unknown), {}, {}};
 
 }  // namespace pageledger::stacktrace

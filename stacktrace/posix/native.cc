@@ -17,55 +17,57 @@ PAGELEDGER_COLD FrameRule learn_rule(std::uintptr_t pc) noexcept {
   return rule.value_or(unknown_frame_rule);
 }
 
-PAGELEDGER_ALWAYS_INLINE FrameRule rule_at(std::uintptr_t pc) noexcept {
-  const std::optional<FrameRule> rule = known_rules.find(pc);
-  return rule ? *rule : learn_rule(pc);
-}
-
 // Each step turns `frame` into its caller's, or says false at the end of the stack.
 
-PAGELEDGER_ALWAYS_INLINE bool step_by_frame_pointer(StackReader& stack, Registers& frame) noexcept {
+PAGELEDGER_ALWAYS_INLINE bool step_by_frame_pointer(StackReader stack, Registers& frame) noexcept {
   // In code without frame pointers the register holds anything. These checks end most such chains.
   constexpr std::uintptr_t largest_frame = std::uintptr_t{1} << 20;
   const std::uintptr_t record = frame.fp;
-  if (record - frame.sp > largest_frame || !stack.read(record, frame.fp) ||
-      !stack.read(record + return_address_offset, frame.pc)) {
-    return false;
-  }
-  frame.sp = record + frame_record_size;
-  frame.pc = without_signature(frame.pc);
+  if (record - frame.sp > largest_frame) return false;
+  frame = {.pc = without_signature(stack.read(record + return_address_offset)),
+           .sp = record + frame_record_size,
+           .fp = stack.read(record)};
   return may_be_code(frame.pc) && !stack.holds(frame.pc);
 }
 
-PAGELEDGER_ALWAYS_INLINE bool step_by_rule(StackReader& stack, FrameRule rule,
+PAGELEDGER_ALWAYS_INLINE std::uintptr_t read_slot(StackReader stack, FrameRule::Slot slot,
+                                                  std::uintptr_t base,
+                                                  std::uintptr_t caller_sp) noexcept {
+  if (slot.has(FrameRule::from_caller_sp)) [[unlikely]] {
+    return stack.read(caller_sp + slot.bytes());
+  }
+  return stack.read(base + slot.bytes());
+}
+
+PAGELEDGER_ALWAYS_INLINE bool step_by_rule(StackReader stack, FrameRule rule,
                                            Registers& frame) noexcept {
-  const std::uintptr_t base = rule.base_is_fp != 0 ? frame.fp : frame.sp;
-  frame.sp = base + static_cast<std::uintptr_t>(rule.sp_offset);
-  if (rule.sp_is_saved != 0 && !stack.read(frame.sp, frame.sp)) return false;
-  const auto read_slot = [&](FrameRule::Slot slot, std::uintptr_t& value) {
-    const std::uintptr_t origin = slot.origin == FrameRule::from_base ? base : frame.sp;
-    return stack.read(origin + static_cast<std::uintptr_t>(slot.words) * sizeof value, value);
-  };
-  if (rule.pc.origin == FrameRule::not_saved || !read_slot(rule.pc, frame.pc)) return false;
-  if (rule.fp.origin != FrameRule::not_saved && !read_slot(rule.fp, frame.fp)) return false;
-  // An interrupted instruction is kept as if it were a call, whose return address lies past it.
-  frame.pc = without_signature(frame.pc) + (rule.is_signal_frame() ? 1 : 0);
+  if (!rule.pc.has(FrameRule::saved)) return false;
+  const std::uintptr_t base = rule.sp.has(FrameRule::base_is_fp) ? frame.fp : frame.sp;
+  frame.sp = base + rule.sp.bytes();
+  if (rule.sp.has(FrameRule::indirect)) [[unlikely]] {
+    frame.sp = stack.read(frame.sp);
+    frame.pc = read_slot(stack, rule.pc, base, frame.sp);
+    // Only the kernel's frame for a signal saves a stack pointer at a fixed place above its own.
+    // The interrupted instruction is kept as if it were a call, whose return address lies past it.
+    if (!rule.sp.has(FrameRule::base_is_fp)) ++frame.pc;
+  } else {
+    frame.pc = without_signature(read_slot(stack, rule.pc, base, frame.sp));
+  }
+  if (rule.fp.has(FrameRule::saved)) frame.fp = read_slot(stack, rule.fp, base, frame.sp);
   return may_be_code(frame.pc);
 }
 
 // A step by frame pointer gives only a lower bound of the stack pointer where the frame record does
 // not end its frame. The next function's own record then tells where that function's frame is.
-bool recover_stack_pointer(FrameRule rule, Registers& frame) noexcept {
-  if (frame_record_ends_frame || rule.base_is_fp != 0) return true;
-  if (rule.fp.origin != FrameRule::from_base) return false;
-  frame.sp = frame.fp - static_cast<std::uintptr_t>(rule.fp.words) * sizeof frame.fp;
-  return true;
+PAGELEDGER_ALWAYS_INLINE bool recover_stack_pointer(FrameRule rule, Registers& frame) noexcept {
+  if (frame_record_ends_frame || rule.sp.has(FrameRule::base_is_fp)) return true;
+  frame.sp = frame.fp - rule.fp.bytes();
+  if (rule.fp.has(FrameRule::from_caller_sp)) frame.sp -= rule.sp.bytes();
+  return rule.fp.has(FrameRule::saved);
 }
 
-std::size_t walk_frame_pointers(Caller caller, std::span<Frame> frames) noexcept {
-  Registers frame{base::address_of(caller.pc), current_registers().sp,
-                  base::address_of(caller.frame)};
-  StackReader stack(frame.sp);
+PAGELEDGER_ALWAYS_INLINE std::size_t walk_frame_pointers(StackReader stack, Registers frame,
+                                                         std::span<Frame> frames) noexcept {
   std::size_t count = 0;
   do {
     frames[count++] = frame.pc;
@@ -73,38 +75,50 @@ std::size_t walk_frame_pointers(Caller caller, std::span<Frame> frames) noexcept
   return count;
 }
 
-// Code that no table describes, such as a JIT's, is crossed by its frame pointers. The result is 0
-// if the library's own frames cannot be crossed.
-PAGELEDGER_NOINLINE std::size_t walk_tables(Caller caller, std::span<Frame> frames) noexcept {
-  Registers frame = current_registers();
-  StackReader stack(frame.sp);
-  constexpr int max_own_frames = 64;
-  for (int own = 0; frame.pc != base::address_of(caller.pc); ++own) {
-    // An unknown rule has no return address, and so ends the walk.
-    if (own == max_own_frames || !step_by_rule(stack, rule_at(frame.pc), frame)) return 0;
-  }
+// Code that no table describes, such as a JIT's, is crossed by its frame pointers.
+PAGELEDGER_ALWAYS_INLINE std::size_t walk_tables(StackReader stack, Registers frame,
+                                                 std::span<Frame> frames) noexcept {
   std::size_t count = 0;
   for (bool guessed = false;;) {
     frames[count++] = frame.pc;
     if (count == frames.size()) return count;
-    const FrameRule rule = rule_at(frame.pc);
-    if (rule.unknown != 0) {
+    const FrameRule rule = known_rules.find(frame.pc, learn_rule);
+    if (rule.sp.has(FrameRule::unknown)) [[unlikely]] {
       if (!step_by_frame_pointer(stack, frame)) return count;
-    } else if ((guessed && !recover_stack_pointer(rule, frame)) ||
-               !step_by_rule(stack, rule, frame)) {
-      return count;
+      guessed = true;
+    } else {
+      if (guessed && !recover_stack_pointer(rule, frame)) return count;
+      if (!step_by_rule(stack, rule, frame)) return count;
+      guessed = false;
     }
-    guessed = rule.unknown != 0;
   }
+}
+
+// A Caller lacks the stack pointer, so the walk by tables starts in the library's own frames.
+PAGELEDGER_ALWAYS_INLINE bool step_out_to(StackReader stack, std::uintptr_t pc,
+                                          Registers& frame) noexcept {
+  constexpr int max_own_frames = 64;
+  for (int own = 0; own < max_own_frames; ++own) {
+    if (!step_by_rule(stack, known_rules.find(frame.pc, learn_rule), frame)) return false;
+    if (frame.pc == pc) return true;
+  }
+  return false;
 }
 
 }  // namespace
 
 bool has_unwinder(Unwinder /*unwinder*/) noexcept { return true; }
 
-std::size_t walk_native(Unwinder unwinder, Caller caller, std::span<Frame> frames) noexcept {
-  const std::size_t count = unwinder == Unwinder::system ? walk_tables(caller, frames) : 0;
-  return count != 0 ? count : walk_frame_pointers(caller, frames);
+PAGELEDGER_NOINLINE std::size_t walk_native(Unwinder unwinder, Caller caller,
+                                            std::span<Frame> frames) noexcept {
+  const Registers here = current_registers();
+  const std::uintptr_t pc = base::address_of(caller.pc);
+  StackCopy copy;
+  const StackReader stack(here.sp, copy);
+  if (Registers frame = here; unwinder == Unwinder::system && step_out_to(stack, pc, frame)) {
+    return walk_tables(stack, frame, frames);
+  }
+  return walk_frame_pointers(stack, {pc, here.sp, base::address_of(caller.frame)}, frames);
 }
 
 }  // namespace pageledger::stacktrace

@@ -6,8 +6,8 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
-#include <optional>
 
+#include "base/compiler.h"
 #include "stacktrace/posix/frame_rule.h"
 
 namespace pageledger::stacktrace {
@@ -15,15 +15,16 @@ namespace pageledger::stacktrace {
 // It has a fixed size and no lock, so it is usable at any moment of a thread's or process's life.
 class RuleCache {
  public:
-  // `pc` is not 0.
-  std::optional<FrameRule> find(std::uintptr_t pc) const noexcept {
+  // The rule for `pc`, which is not 0, or else what `missing` gives for it.
+  PAGELEDGER_ALWAYS_INLINE FrameRule find(std::uintptr_t pc,
+                                          FrameRule (&missing)(std::uintptr_t)) const noexcept {
     for (const Entry& entry : sets_[set_of(pc)].entries) {
       const std::uint64_t rule = entry.rule.load(std::memory_order_relaxed);
       if (entry.seal.load(std::memory_order_relaxed) == seal_of(pc, rule)) [[likely]] {
         return std::bit_cast<FrameRule>(rule);
       }
     }
-    return std::nullopt;
+    return missing(pc);
   }
 
   void store(std::uintptr_t pc, FrameRule rule) noexcept {

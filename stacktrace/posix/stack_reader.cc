@@ -33,18 +33,19 @@ std::uintptr_t own_stack_top() noexcept {
 
 [[gnu::tls_model("initial-exec")]] constinit thread_local OwnStack own_stack;
 
-// A frame is on the thread's own stack if no guard page or hole lies between it and the top.
-bool StackReader::extend_own_stack(std::uintptr_t frame) noexcept {
+// A stack pointer is on the thread's own stack if no guard page or hole lies between it and the
+// top.
+bool extend_own_stack(std::uintptr_t sp) noexcept {
   base::Range& readable = own_stack.readable;
   if (readable.end == 0) {
     const base::KeepLastError keep;
     readable = base::Range::sized(own_stack_top(), 0);
   }
   constexpr std::size_t longest_probe = std::size_t{16} << 20;
-  if (frame < own_stack.floor || readable.begin - frame > longest_probe) return false;
+  if (sp < own_stack.floor || readable.begin - sp > longest_probe) return false;
 
   const base::KeepLastError keep;
-  const std::uintptr_t first_page = base::align_down(frame, smallest_page);
+  const std::uintptr_t first_page = base::align_down(sp, smallest_page);
   // Upwards, so as not to touch the part of the stack that is not in use.
   for (std::uintptr_t page = first_page; page < readable.begin; page += smallest_page) {
     if (!word_is_readable(page)) {
@@ -56,21 +57,20 @@ bool StackReader::extend_own_stack(std::uintptr_t frame) noexcept {
   return true;
 }
 
-bool StackReader::copy_from(std::uintptr_t address) noexcept {
-  const base::KeepLastError keep;
-  const auto window = base::Range::sized(base::align_down(address, sizeof copy_), sizeof copy_);
-  const iovec to{copy_.data(), window.size()};
-  const iovec from{window.pointer(), window.size()};
-  // Not through libc, where a sanitizer would check the source.
-  if (syscall(SYS_process_vm_readv, getpid(), &to, 1UL, &from, 1UL, 0UL) > 0) {
-    copied_ = window;
-    return true;
+std::uintptr_t StackCopy::read(std::uintptr_t address) noexcept {
+  if (!window_.contains(address)) {
+    const base::KeepLastError keep;
+    const auto window = base::Range::sized(base::align_down(address, sizeof words_), sizeof words_);
+    const iovec to{words_.data(), window.size()};
+    const iovec from{window.pointer(), window.size()};
+    // Not through libc, where a sanitizer would check the source.
+    if (syscall(SYS_process_vm_readv, getpid(), &to, 1UL, &from, 1UL, 0UL) < 0) {
+      // Emulators and sandboxes may lack that call.
+      return errno != EFAULT && word_is_readable(address) ? load_stack_word(address) : 0;
+    }
+    window_ = window;
   }
-  // Emulators and sandboxes may lack that call.
-  if (errno == EFAULT || !word_is_readable(address)) return false;
-  copy_[0] = load(address);
-  copied_ = base::Range::sized(address, sizeof(std::uintptr_t));
-  return true;
+  return words_[(address - window_.begin) / sizeof address];
 }
 
 }  // namespace pageledger::stacktrace

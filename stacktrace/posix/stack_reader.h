@@ -18,47 +18,58 @@ struct OwnStack {
 // In any other model, a thread's first use in a loaded library calls the host's malloc.
 [[gnu::tls_model("initial-exec")]] extern constinit thread_local OwnStack own_stack;
 
-class StackReader {
+// Says whether the stack pointer is on the thread's own stack, and if so extends `readable` to it.
+PAGELEDGER_COLD bool extend_own_stack(std::uintptr_t sp) noexcept;
+
+inline constexpr std::size_t smallest_page = 4096;
+
+PAGELEDGER_NO_SANITIZE inline std::uintptr_t load_stack_word(std::uintptr_t address) noexcept {
+  return *reinterpret_cast<const volatile std::uintptr_t*>(base::pointer_to(address));
+}
+
+// Nothing tells where a fiber's stack ends, or when the memory after it is unmapped. So the kernel
+// reads it, a window at a time.
+class StackCopy {
  public:
-  // `frame` is the stack pointer of the function that reads.
-  explicit StackReader(std::uintptr_t frame) noexcept
-      : on_own_stack_(own_stack.readable.contains(frame) || extend_own_stack(frame)),
-        direct_{frame, on_own_stack_ ? own_stack.readable.end
-                                     : base::align_up(frame + 1, smallest_page)} {}
-
-  // Says whether the word could be read.
-  PAGELEDGER_ALWAYS_INLINE bool read(std::uintptr_t address, std::uintptr_t& value) noexcept {
-    if (!base::is_aligned(address, sizeof value)) return false;
-    if (holds(address)) [[likely]] {
-      value = load(address);
-      return true;
-    }
-    if (on_own_stack_ || !(copied_.contains(address) || copy_from(address))) return false;
-    value = copy_[(address - copied_.begin) / sizeof value];
-    return true;
-  }
-
-  // Whether the address is known to lie in the stack's live part.
-  bool holds(std::uintptr_t address) const noexcept {
-    return address - direct_.begin < direct_.size();
-  }
+  // 0 for an address that cannot be read.
+  PAGELEDGER_COLD std::uintptr_t read(std::uintptr_t address) noexcept;
 
  private:
-  static constexpr std::size_t smallest_page = 4096;
+  base::Range window_;
+  std::array<std::uintptr_t, 128> words_;
+};
 
-  PAGELEDGER_NO_SANITIZE static std::uintptr_t load(std::uintptr_t address) noexcept {
-    return *reinterpret_cast<const volatile std::uintptr_t*>(base::pointer_to(address));
+// A small value, so that it stays in registers.
+class StackReader {
+ public:
+  // `sp` is the stack pointer of the function that reads.
+  PAGELEDGER_ALWAYS_INLINE StackReader(std::uintptr_t sp, StackCopy& copy) noexcept : sp_(sp) {
+    if (own_stack.readable.contains(sp) || extend_own_stack(sp)) [[likely]] {
+      live_size_ = own_stack.readable.end - sp;
+    } else {
+      live_size_ = base::align_up(sp + 1, smallest_page) - sp;
+      beyond_ = &copy;
+    }
   }
 
-  PAGELEDGER_NOINLINE static bool extend_own_stack(std::uintptr_t frame) noexcept;
-  PAGELEDGER_NOINLINE bool copy_from(std::uintptr_t address) noexcept;
+  // 0 for an address that cannot be read, which is neither a return address nor a frame.
+  PAGELEDGER_ALWAYS_INLINE std::uintptr_t read(std::uintptr_t address) const noexcept {
+    if (!base::is_aligned(address, sizeof address)) [[unlikely]] {
+      return 0;
+    }
+    if (holds(address)) [[likely]] {
+      return load_stack_word(address);
+    }
+    return beyond_ == nullptr ? 0 : beyond_->read(address);
+  }
 
-  bool on_own_stack_;
-  base::Range direct_;  // cannot go away while this function runs
-  // Nothing tells where a fiber's stack ends, or when the memory after it is unmapped. So the
-  // kernel reads whatever lies past the current page.
-  base::Range copied_;
-  std::array<std::uintptr_t, 128> copy_;
+  // Whether the address is in the part of the stack that cannot go away while this function runs.
+  bool holds(std::uintptr_t address) const noexcept { return address - sp_ < live_size_; }
+
+ private:
+  std::uintptr_t sp_;
+  std::size_t live_size_ = 0;
+  StackCopy* beyond_ = nullptr;  // null where all of the stack is known
 };
 
 }  // namespace pageledger::stacktrace
