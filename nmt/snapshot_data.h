@@ -72,7 +72,11 @@ struct BackingRow {
   std::vector<Piece> committed;
 };
 
-enum class SiteKind : std::uint8_t { heap, arena };
+enum class SiteKind : std::uint8_t {
+  heap,
+  arena,
+  object,  // in a runtime's own heap, from nmt::Sampler; part of no tag's figures
+};
 
 // One (stack, tag, kind). Figures that come from samples are already weighted.
 struct SiteRow {

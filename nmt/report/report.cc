@@ -1,21 +1,55 @@
 #include "pageledger/nmt/report.h"
 
-#include "nmt/report/summary.h"
+#include <algorithm>
+#include <array>
+#include <vector>
+
+#include "nmt/report/writers.h"
 
 namespace pageledger::nmt {
 
-std::string report(const Snapshot& snapshot, Format /*format*/, const ReportOptions& options) {
-  Text out;
-  write_summary(out, SnapshotAccess::data(snapshot), nullptr, Scale(options.scale));
-  return out.take();
+std::string report(const Snapshot& snapshot, Format format, const ReportOptions& options) {
+  const SnapshotData& data = SnapshotAccess::data(snapshot);
+  const Scale scale(options.scale);
+  switch (format) {
+    case Format::summary:
+      break;
+    case Format::detail:
+      return detail_report(data, scale);
+    case Format::json:
+      return json_report(data);
+    case Format::openmetrics:
+      return openmetrics_report(data);
+    case Format::pprof:
+      return pprof_report(data);
+    case Format::folded:
+      return folded_report(data);
+    case Format::html:
+      return html_report(std::array{&data});
+    case Format::map:
+      return process_map_report(data, scale);
+  }
+  return summary_report(data, nullptr, scale);
 }
 
-std::string report_diff(const Snapshot& before, const Snapshot& after, DiffFormat /*format*/,
+std::string report_diff(const Snapshot& before, const Snapshot& after, DiffFormat format,
                         const ReportOptions& options) {
-  Text out;
-  write_summary(out, SnapshotAccess::data(after), &SnapshotAccess::data(before),
-                Scale(options.scale));
-  return out.take();
+  const SnapshotData& earlier = SnapshotAccess::data(before);
+  const SnapshotData& later = SnapshotAccess::data(after);
+  const Scale scale(options.scale);
+  return format == DiffFormat::detail ? detail_diff_report(later, earlier, scale)
+                                      : summary_report(later, &earlier, scale);
+}
+
+std::string report_timeline(std::span<const Snapshot> snapshots) {
+  if (snapshots.empty()) return report({}, Format::html);
+  std::vector<const SnapshotData*> series;
+  for (const Snapshot& snapshot : snapshots) series.push_back(&SnapshotAccess::data(snapshot));
+  std::stable_sort(series.begin(), series.end(),
+                   [](const SnapshotData* one, const SnapshotData* other) {
+                     return one->unix_time_ms < other->unix_time_ms;
+                   });
+  return html_report(series);
 }
 
 }  // namespace pageledger::nmt

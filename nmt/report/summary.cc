@@ -1,23 +1,21 @@
-#include "nmt/report/summary.h"
-
 #include <map>
 
-#include "nmt/report/rss_parts.h"
+#include "nmt/report/resident_text.h"
 #include "nmt/report/usage_lines.h"
+#include "nmt/report/writers.h"
 
 namespace pageledger::nmt {
 namespace {
 
 class Summary {
  public:
-  Summary(Text& out, const SnapshotData& now, const SnapshotData* before, Scale scale)
-      : out_(out),
-        now_(now),
+  Summary(const SnapshotData& now, const SnapshotData* before, Scale scale)
+      : now_(now),
         before_(before != nullptr ? *before : now),
         is_diff_(before != nullptr),
         scale_(scale) {}
 
-  void write() {
+  std::string write() {
     write_total();
     write_tags();
     write_tracker();
@@ -25,6 +23,7 @@ class Summary {
       write_rss(out_, *now_.process, before_.process.value_or(*now_.process), scale_);
     }
     write_anomalies();
+    return out_.take();
   }
 
  private:
@@ -106,7 +105,7 @@ class Summary {
     out_ << '\n';
   }
 
-  Text& out_;
+  Text out_;
   const SnapshotData& now_;
   const SnapshotData& before_;
   bool is_diff_;
@@ -115,27 +114,8 @@ class Summary {
 
 }  // namespace
 
-void write_summary(Text& out, const SnapshotData& now, const SnapshotData* before, Scale scale) {
-  Summary(out, now, before, scale).write();
-}
-
-void write_rss(Text& out, const ProcessMemory& now, const ProcessMemory& before, Scale scale) {
-  out << total_indent << "Process: ";
-  write_residency(out, {now.rss, now.swapped}, {before.rss, before.swapped}, scale);
-  if (now.limit) out << ", cgroup or job limit=" << scale(*now.limit);
-  out << '\n';
-  for (const RssPart& part : rss_parts) {
-    out << total_indent << "  " << part.label << '='
-        << scale(Figure{now.*part.bytes, before.*part.bytes}) << '\n';
-  }
-  out << '\n';
-}
-
-void write_residency(Text& out, const Residency& now, const Residency& before, Scale scale) {
-  out << "resident=" << scale(Figure{now.resident, before.resident});
-  if (const Figure swapped{now.swapped, before.swapped}; scale.shows(swapped)) {
-    out << ", swapped=" << scale(swapped);
-  }
+std::string summary_report(const SnapshotData& now, const SnapshotData* before, Scale scale) {
+  return Summary(now, before, scale).write();
 }
 
 }  // namespace pageledger::nmt

@@ -1,4 +1,4 @@
-// The summary text, with which the detail text begins too.
+// What the kernel measured, as the text reports write it. Outside a diff, `before` is `now`.
 #pragma once
 
 #include "nmt/report/scale.h"
@@ -7,10 +7,7 @@
 
 namespace pageledger::nmt {
 
-// With `before`, as a diff.
-void write_summary(Text& out, const SnapshotData& now, const SnapshotData* before, Scale scale);
-
-// RSS and its parts, on indented lines. Outside a diff, `before` is `now`.
+// RSS and its parts, on indented lines.
 void write_rss(Text& out, const ProcessMemory& now, const ProcessMemory& before, Scale scale);
 
 // "resident=16MB", and the swapped bytes if there are any.

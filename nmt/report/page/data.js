@@ -1,0 +1,99 @@
+/* exported data, inUse, linesOf, stackText, leafOf */
+
+// What page_data.cc writes. Names are already printable; the script only ever sets them as text.
+
+/**
+ * @typedef {object} Usage
+ * @property {number} reserved
+ * @property {number} committed
+ * @property {number} peak_committed
+ * @property {number} mapped
+ * @property {number} heap_bytes
+ * @property {number} heap_blocks
+ * @property {number} peak_heap_bytes
+ * @property {number} arena_bytes
+ * @property {number} arenas
+ *
+ * @typedef {Usage & {name: string, threads: number, limit?: number,
+ *     residency?: {resident: number, swapped: number}}} Tag
+ * @typedef {[offset: number, size: number, committed: boolean, mapped: boolean,
+ *     guard: boolean]} Piece
+ * @typedef {[base: string, size: number, tag: number, kind: string, stack: number,
+ *     resident: number | null, pieces: Piece[]]} RegionTuple
+ * @typedef {[tag: number, kind: string, stack: number, live: number, ever: number,
+ *     error: number]} Site
+ * @typedef {[tag: number, kind: string, stack: number, before: number, after: number,
+ *     error: number]} GrownSite
+ * @typedef {[name: number, file: number, line: number]} SourceLine Indexes into `names`.
+ *
+ * @typedef {object} Series
+ * @property {number[]} times
+ * @property {(number | null)[]} rss
+ * @property {[name: string, inUse: number[]][]} tags
+ * @property {GrownSite[]} sites
+ *
+ * @typedef {object} PageData
+ * @property {string} program
+ * @property {number} processId
+ * @property {number} time
+ * @property {string} level
+ * @property {number} [sampleInterval]
+ * @property {Usage} total
+ * @property {number} [totalLimit]
+ * @property {number} retained
+ * @property {{own_bytes: number, header_bytes: number, intervals: number, stacks: number,
+ *     sites: number, threads: number, anomalies: {cause: string, count: number}[]}} tracker
+ * @property {{rss: number, swapped: number, limit?: number}} [process]
+ * @property {[label: string, bytes: number][]} [rssParts]
+ * @property {Tag[]} tags
+ * @property {RegionTuple[]} regions
+ * @property {[name: string, tag: number, size: number, committed: number][]} backings
+ * @property {[base: string, name: string, access: string, size: number,
+ *     resident: number][]} untracked
+ * @property {Site[]} sites
+ * @property {number[][]} stacks Indexes into `frames`, innermost first.
+ * @property {SourceLine[][]} frames Inlined functions first.
+ * @property {string[]} names
+ * @property {Series} [history]
+ */
+
+/** @type {PageData} */
+const data = JSON.parse(document.getElementById("data")?.textContent ?? "");
+
+/**
+ * What a limit counts.
+ * @param {Usage} usage
+ */
+function inUse(usage) {
+  return usage.committed + usage.heap_bytes + usage.arena_bytes;
+}
+
+/**
+ * Innermost first.
+ * @param {number} stack
+ */
+function linesOf(stack) {
+  /** @type {SourceLine[]} */
+  const lines = [];
+  for (const frame of data.stacks[stack]) {
+    for (const line of data.frames[frame]) lines.push(line);
+  }
+  return lines;
+}
+
+/** @param {number} stack */
+function leafOf(stack) {
+  const frame = data.stacks[stack].at(0);
+  return frame === undefined ? "[no stack]" : data.names[data.frames[frame][0][0]];
+}
+
+/** @param {number} stack */
+function stackText(stack) {
+  const lines = linesOf(stack).slice(0, 16);
+  return lines.map((line) => `${data.names[line[0]]}  ${placeOf(line)}`).join("\n");
+}
+
+/** @param {SourceLine} line */
+function placeOf([, file, number]) {
+  return data.names[file] === "" ? "" : `${data.names[file].replace(/.*[/\\]/, "")}:${number}`;
+}

@@ -1,0 +1,65 @@
+/* exported bytes, count, percent, duration, sum, palette, otherColor, tagColor, tagLabel */
+
+/** @param {number} amount */
+function bytes(amount) {
+  const units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
+  let unit = 0;
+  let value = amount;
+  for (; value >= 1023.5 && unit < units.length - 1; unit++) value /= 1024;
+  const decimals = unit === 0 || value >= 99.95 ? 0 : 1;
+  return `${value.toFixed(decimals)} ${units[unit]}`;
+}
+
+/** @param {number} number */
+function count(number) {
+  return number.toLocaleString("en-US");
+}
+
+/**
+ * @param {number} part
+ * @param {number} whole
+ */
+function percent(part, whole) {
+  return `${(whole === 0 ? 0 : (100 * part) / whole).toFixed(1)}%`;
+}
+
+/** @param {number} milliseconds */
+function duration(milliseconds) {
+  const seconds = milliseconds / 1000;
+  if (seconds < 1) return `${Math.round(milliseconds)} ms`;
+  if (seconds < 120) return `${Number(seconds.toFixed(1))} s`;
+  if (seconds < 7200) return `${Number((seconds / 60).toFixed(1))} min`;
+  return `${Number((seconds / 3600).toFixed(1))} h`;
+}
+
+/**
+ * @template Item
+ * @param {Item[]} items
+ * @param {(item: Item) => number} figure
+ */
+function sum(items, figure) {
+  return items.reduce((total, item) => total + figure(item), 0);
+}
+
+const palette = [
+  "#4c7fe0", "#f0883e", "#2fa98c", "#a371e3", "#e0608a",
+  "#3fb2d4", "#c9a227", "#7cb342", "#b5795b", "#6f74c9",
+];
+const otherColor = "#98a2b3";
+
+// The largest tags get the colours, so that no two of those that matter look alike.
+const tagColors = new Map(
+  [...data.tags]
+    .sort((one, other) => inUse(other) - inUse(one) || other.reserved - one.reserved)
+    .map((tag, rank) => [tag.name, palette[rank % palette.length]]),
+);
+
+/** @param {string} name */
+function tagColor(name) {
+  return tagColors.get(name) ?? otherColor;
+}
+
+/** @param {string} name */
+function tagLabel(name) {
+  return named(name, tagColor(name));
+}

@@ -1,0 +1,121 @@
+/* exported Table, bytesColumn, countColumn, tagColumn */
+
+/**
+ * @template Row
+ * @typedef {object} Column
+ * @property {string} title
+ * @property {(row: Row) => Node | string} cell
+ * @property {(row: Row) => number | string} [key] What it sorts by.
+ * @property {boolean} [isNumber] Right-aligned, and sorted largest first.
+ */
+
+/**
+ * @template Row
+ * @param {string} title
+ * @param {(row: Row) => number} key
+ * @param {(value: number) => string} text
+ * @returns {Column<Row>}
+ */
+function countColumn(title, key, text = count) {
+  const cell = (/** @type {Row} */ row) =>
+    key(row) === 0
+      ? element("span", "nothing", "\u2013")
+      : Object.assign(element("span", "", text(key(row))), { title: count(key(row)) });
+  return { title, key, cell, isNumber: true };
+}
+
+/**
+ * @template Row
+ * @param {string} title
+ * @param {(row: Row) => number} key
+ */
+function bytesColumn(title, key) {
+  return countColumn(title, key, bytes);
+}
+
+/**
+ * @template Row
+ * @param {(row: Row) => string} key
+ * @returns {Column<Row>}
+ */
+function tagColumn(key) {
+  return { title: "Tag", key, cell: (row) => tagLabel(key(row)) };
+}
+
+/**
+ * Sorts and filters all of its rows, and makes elements only for those that it shows.
+ * @template Row
+ */
+class Table {
+  /**
+   * @param {HTMLElement} parent
+   * @param {Row[]} rows
+   * @param {Column<Row>[]} columns
+   * @param {{sortedBy: string, shown: number}} start
+   */
+  constructor(parent, rows, columns, { sortedBy, shown }) {
+    this.rows = [...rows];
+    this.columns = columns;
+    this.shown = shown;
+    /** @type {(row: Row) => boolean} */
+    this.wanted = () => true;
+    this.headers = columns.map((column, index) => this.header(column, index));
+    this.body = element("tbody", "");
+    this.more = element("button", "more");
+    this.more.addEventListener("click", () => {
+      this.shown += 200;
+      this.draw();
+    });
+    const head = element("thead", "", element("tr", "", ...this.headers));
+    parent.append(element("div", "scroller", element("table", "", head, this.body)), this.more);
+    this.sort(columns.findIndex((column) => column.title === sortedBy));
+  }
+
+  /** @param {(row: Row) => boolean} wanted */
+  filter(wanted) {
+    this.wanted = wanted;
+    this.draw();
+  }
+
+  /**
+   * @param {Column<Row>} column
+   * @param {number} index
+   */
+  header(column, index) {
+    const button = element("button", "", column.title);
+    button.addEventListener("click", () => this.sort(index));
+    return element("th", column.isNumber ? "number" : "", column.key ? button : column.title);
+  }
+
+  /**
+   * A second time by the same column turns the order round.
+   * @param {number} index
+   */
+  sort(index) {
+    const { key = () => 0, isNumber = false } = this.columns[index];
+    const current = this.headers[index].getAttribute("aria-sort");
+    const descending = current === null ? isNumber : current === "ascending";
+    for (const header of this.headers) header.removeAttribute("aria-sort");
+    this.headers[index].setAttribute("aria-sort", descending ? "descending" : "ascending");
+    const sign = descending ? -1 : 1;
+    this.rows = this.rows
+      .map((row) => ({ row, value: key(row) }))
+      .sort((one, other) => sign * (Number(one.value > other.value) - Number(one.value < other.value)))
+      .map(({ row }) => row);
+    this.draw();
+  }
+
+  draw() {
+    const rows = this.rows.filter(this.wanted);
+    this.body.replaceChildren();
+    for (const row of rows.slice(0, this.shown)) {
+      const cells = this.columns.map((column) =>
+        element("td", column.isNumber ? "number" : "", column.cell(row)),
+      );
+      this.body.append(element("tr", "", ...cells));
+    }
+    if (rows.length === 0) this.body.append(element("tr", "", element("td", "nothing", "None")));
+    this.more.hidden = rows.length <= this.shown;
+    this.more.textContent = `Show more (${count(this.shown)} of ${count(rows.length)})`;
+  }
+}

@@ -1,0 +1,62 @@
+#include <array>
+#include <utility>
+
+#include "nmt/report/enum_names.h"
+#include "nmt/report/resident_text.h"
+#include "nmt/report/stack_text.h"
+#include "nmt/report/untracked.h"
+#include "nmt/report/writers.h"
+
+namespace pageledger::nmt {
+namespace {
+
+void write_mapping_start(Text& out, const MappingRow& mapping) {
+  constexpr std::array<std::string_view, 5> letters{"---", "r--", "rw-", "r-x", "rwx"};
+  out << mapping.range << ' ' << letters.at(static_cast<std::size_t>(mapping.access)) << ' ';
+}
+
+// Quoted, because a file's name could otherwise pass for the tags that follow it.
+void write_quoted(Text& out, std::string_view name, bool distinct) {
+  out << '"' << escaped(name, {distinct, "\""}) << '"';
+}
+
+void write_mapping_name(Text& out, const MappingRow& mapping) {
+  if (!mapping.name.empty()) write_quoted(out << ' ', mapping.name, false);
+}
+
+void write_mapping(Text& out, const SnapshotData& data, const MappingRow& mapping, Scale scale) {
+  write_mapping_start(out, mapping);
+  out << "size=" << scale(mapping.range.size()) << ", ";
+  write_residency(out, mapping.residency, mapping.residency, scale);
+  out << ' ' << enum_name(mapping.kind);
+  write_mapping_name(out, mapping);
+  std::string_view separator = " for ";
+  for (const TagRowIndex tag : mapping.tags) {
+    write_quoted(out << std::exchange(separator, ", "), data.tags[tag].name, true);
+  }
+  out << '\n';
+}
+
+}  // namespace
+
+std::string process_map_report(const SnapshotData& data, Scale scale) {
+  Text out;
+  out << "\nProcess map:\n\n";
+  if (!data.process) {
+    out << "This snapshot has no map of the process: take it with os::inspect.\n";
+    return out.take();
+  }
+  write_rss(out, *data.process, *data.process, scale);
+  for (const MappingRow& mapping : data.mappings) write_mapping(out, data, mapping, scale);
+  out << "\nUntracked anonymous mappings, largest first:\n\n";
+  for (const MappingRow* mapping : untracked_mappings(data)) {
+    write_mapping_start(out, *mapping);
+    out << "untracked=" << scale(mapping->untracked_size)
+        << ", resident=" << scale(mapping->untracked_resident);
+    write_mapping_name(out, *mapping);
+    out << '\n';
+  }
+  return out.take();
+}
+
+}  // namespace pageledger::nmt

@@ -1,0 +1,46 @@
+// The heap's, the arenas' and the pages' call sites in one list.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "nmt/snapshot_data.h"
+
+namespace pageledger::nmt {
+
+// SiteKind's enumerators, and one more.
+enum class MemoryKind : std::uint8_t { heap, arena, object, pages };
+
+constexpr auto enum_names(MemoryKind /*of*/) noexcept {
+  return std::to_array<std::string_view>({"heap", "arena", "object", "pages"});
+}
+
+// As SiteRow. For pages, the bytes and blocks are what was committed here, and its pieces.
+struct CallSite {
+  TagRowIndex tag = 0;
+  MemoryKind kind = MemoryKind::heap;
+  StackIndex stack = 0;
+  std::uint64_t bytes = 0;
+  std::uint64_t blocks = 0;
+  std::uint64_t peak_bytes = 0;
+  std::uint64_t allocated_bytes = 0;
+  std::uint64_t allocated_blocks = 0;
+  std::uint64_t bytes_error = 0;
+  std::uint64_t allocated_bytes_error = 0;
+  std::uint64_t reserved = 0;
+
+  // Takes in the figures of another site.
+  void add(const CallSite& other) noexcept;
+};
+
+// One for each tag, kind and stack, in that order, with the figures as they were recorded.
+std::vector<CallSite> call_sites(const SnapshotData& data);
+
+// The same, but each tag's live bytes and heap blocks add up to its exact figures, as a profile's
+// must. What no site accounts for goes to the empty stack; estimates that overshoot are scaled
+// down. A runtime's own objects are part of no such figure, and stay as they are.
+std::vector<CallSite> call_sites_that_add_up(const SnapshotData& data);
+
+}  // namespace pageledger::nmt

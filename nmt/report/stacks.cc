@@ -1,0 +1,40 @@
+#include "nmt/report/stacks.h"
+
+#include "nmt/report/text.h"
+
+namespace pageledger::nmt {
+
+Stacks::Stacks(const StackTable& table) : table_(table) {
+  if (!table.symbols) looked_up_ = stacktrace::symbolize(table.frames, table.modules);
+}
+
+const stacktrace::Module* Stacks::module_of(FrameIndex frame) const {
+  const std::optional<std::uint32_t> module = symbols()[frame].module;
+  return module ? &table_.modules[*module] : nullptr;
+}
+
+std::vector<stacktrace::SourceLine> Stacks::lines_of(FrameIndex frame) const {
+  std::vector<stacktrace::SourceLine> lines = symbols()[frame].lines;
+  if (lines.empty()) lines.emplace_back();
+  for (stacktrace::SourceLine& line : lines) {
+    if (line.function.empty()) line.function = place_of(frame);
+  }
+  return lines;
+}
+
+std::string Stacks::place_of(FrameIndex frame) const {
+  Text place;
+  if (const stacktrace::Module* module = module_of(frame)) {
+    place << file_name_of(module->path) << '+' << base::Hex{table_.frames[frame] - module->bias};
+  } else {
+    place << base::Hex{table_.frames[frame]};
+  }
+  return place.take();
+}
+
+std::string_view file_name_of(std::string_view path) noexcept {
+  const std::size_t separator = path.find_last_of("/\\");
+  return separator == std::string_view::npos ? path : path.substr(separator + 1);
+}
+
+}  // namespace pageledger::nmt

@@ -1,0 +1,46 @@
+// A snapshot's stacks with their symbols.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "nmt/snapshot_data.h"
+
+namespace pageledger::nmt {
+
+using FrameIndex = std::uint32_t;  // into StackTable::frames
+
+// Stands for the empty stack in every format.
+inline constexpr std::string_view no_stack_name = "[no stack]";
+
+class Stacks {
+ public:
+  // Looks the symbols up, unless the table has them. The table must outlive this.
+  explicit Stacks(const StackTable& table);
+
+  const StackTable& table() const noexcept { return table_; }
+  // Innermost first.
+  std::span<const FrameIndex> frames_of(StackIndex stack) const { return table_.stacks[stack]; }
+  const std::vector<stacktrace::Symbol>& symbols() const noexcept {
+    return table_.symbols ? *table_.symbols : looked_up_;
+  }
+  // Null if the frame lies in none.
+  const stacktrace::Module* module_of(FrameIndex frame) const;
+  // Inlined functions first. There is at least one, and each has a name: where the function is
+  // unknown, the frame's place in its module.
+  std::vector<stacktrace::SourceLine> lines_of(FrameIndex frame) const;
+
+ private:
+  std::string place_of(FrameIndex frame) const;
+
+  const StackTable& table_;
+  std::vector<stacktrace::Symbol> looked_up_;
+};
+
+// With either system's separator, since a snapshot may come from the other.
+std::string_view file_name_of(std::string_view path) noexcept;
+
+}  // namespace pageledger::nmt
