@@ -1,0 +1,71 @@
+# shellcheck shell=bash disable=SC2154 # tests/packages/run sets the variables
+# The installed library on Linux. Both kinds are linked from the objects of build/native.
+
+installs_and_moves() {
+  configure native -DBUILD_SHARED_LIBS="$([[ $1 == shared ]] && echo ON || echo OFF)"
+  cmake --build build/native --parallel "$(nproc)" --target pageledger nmt
+  cmake --install build/native --prefix "$work/first prefix"
+  mv "$work/first prefix" "$work/$1"
+  "$work/$1/bin/nmt" --version
+  if grep -rIF -e "$PWD" -e "first prefix" "$work/$1"; then false; fi
+}
+
+cmake_package_serves_hosts_with_their_own_abseil_mimalloc_and_names() {
+  build_project installed "hosts-$1" -DCMAKE_PREFIX_PATH="$work/$1" -DNEWEST="$newest" \
+    -DMIMALLOC_SOURCE="$PAGELEDGER_CACHE/sources/mimalloc"
+  for host in plain own_abseil own_names own_shared_mimalloc own_static_mimalloc; do
+    expect_report "$work/hosts-$1/$host"
+  done
+}
+
+cmake_package_serves_c() {
+  build_project installed_c "c-$1" -DCMAKE_PREFIX_PATH="$work/$1"
+  expect_report "$work/c-$1/plain"
+}
+
+pkg_config_serves_c() {
+  local flags
+  read -ra flags < <(PKG_CONFIG_PATH=$work/$1/lib/pkgconfig pkg-config --cflags --libs pageledger)
+  cc -std=c11 "$work/programs/plain.c" "${flags[@]}" -o "$work/pkg-config-$1"
+  LD_LIBRARY_PATH=$work/$1/lib expect_report "$work/pkg-config-$1"
+}
+
+has_a_soname_and_exports_only_the_public_api() {
+  [[ $(readelf -d "$work/shared/lib/libpageledger.so") == *'soname: [libpageledger.so.0]'* ]]
+  python3 tests/packages/check_exports.py "$work/shared/lib/libpageledger.so" "$work/shared/include"
+}
+
+serves_from() {
+  build_project installed "$1/build" -DCMAKE_PREFIX_PATH="$work/$1/$2"
+  expect_report "$work/$1/build/plain"
+}
+
+deb_is_installable_and_serves() {
+  cpack --config build/native/CPackConfig.cmake -G DEB -B "$work/deb"
+  apt-get install --simulate "$work"/deb/*.deb
+  dpkg-deb -x "$work"/deb/*.deb "$work/deb"
+  serves_from deb usr
+}
+
+tarball_serves() {
+  cpack --config build/native/CPackConfig.cmake -G TGZ -B "$work/tarball"
+  tar -xzf "$work"/tarball/*.tar.gz -C "$work/tarball" --strip-components=1
+  serves_from tarball .
+}
+
+configures_without_the_tests_or_their_libraries() {
+  cmake -G Ninja -S . -B "$work/untested" -DBUILD_TESTING=OFF \
+    -DCMAKE_DISABLE_FIND_PACKAGE_{GTest,benchmark}=ON
+  [[ -d $work/untested/tools && -z $(find "$work/untested" -name tests -o -name examples -o -name bench) ]]
+}
+
+for kind in static shared; do
+  check installs_and_moves $kind
+  check cmake_package_serves_hosts_with_their_own_abseil_mimalloc_and_names $kind
+  check cmake_package_serves_c $kind
+  check pkg_config_serves_c $kind
+done
+check has_a_soname_and_exports_only_the_public_api
+check deb_is_installable_and_serves
+check tarball_serves
+check configures_without_the_tests_or_their_libraries

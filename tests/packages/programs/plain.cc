@@ -1,0 +1,3 @@
+#include "use_library.h"
+
+int main() { return use_library() ? 0 : 1; }
