@@ -6,6 +6,7 @@ else()
   find_package(GTest REQUIRED)
 endif()
 include(GoogleTest)
+set(PAGELEDGER_TEST_OPTIONS "" CACHE STRING "Compiler options for tests/ alone, such as -O0")
 
 # One test program from every *_test.cc of the calling folder, the sources of its folder for this
 # platform, and any further sources.
