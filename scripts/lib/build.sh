@@ -12,5 +12,5 @@ configure() {
 build() {
   configure "$1"
   local targets=("${@:2}")
-  cmake --build --preset "$1" --parallel "$(nproc)" --target "${targets[@]:-all}"
+  cmake --build --preset "$1" --parallel "$(nproc)" --target "${targets[@]:-all}" -- -k 0
 }
