@@ -7,6 +7,7 @@ else()
 endif()
 include(GoogleTest)
 set(PAGELEDGER_TEST_OPTIONS "" CACHE STRING "Compiler options for tests/ alone, such as -O0")
+option(PAGELEDGER_TEST_WHOLE_PROGRAMS "Run each test program once, not once for each test" OFF)
 
 # One test program from every *_test.cc of the calling folder, the sources of its folder for this
 # platform, and any further sources.
@@ -15,5 +16,9 @@ function(pageledger_add_tests name)
   pageledger_glob_sources(${name} *_test.cc ${PAGELEDGER_PLATFORM}/*.cc)
   pageledger_configure_internal(${name})
   target_link_libraries(${name} PRIVATE pageledger_internal GTest::gtest_main)
-  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120)
+  if(PAGELEDGER_TEST_WHOLE_PROGRAMS)
+    add_test(NAME ${name} COMMAND ${name})
+  else()
+    gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120)
+  endif()
 endfunction()
