@@ -80,7 +80,6 @@ class LineFinder {
     }
   }
 
-  // NOLINTBEGIN(misc-no-recursion): entries form a tree, and the depth is bounded.
   void visit_children(Dwarf_Die& parent, int depth) {
     constexpr int max_nesting = 256;
     Dwarf_Die die;
@@ -111,7 +110,6 @@ class LineFinder {
     visit_children(function, depth + 1);
     for (const std::size_t index : inside) states_[index] = State::done;
   }
-  // NOLINTEND(misc-no-recursion)
 
   void add_inlined_call(Dwarf_Die& call) {
     for_each_lookup(call, State::in_function, [&](std::size_t index, std::uintptr_t) {

@@ -26,7 +26,7 @@ class LoadedLibrary {
  private:
   void fail() noexcept {
     handle_ = nullptr;
-    dlerror();  // NOLINT(concurrency-mt-unsafe): it is per thread; the host must not find ours
+    dlerror();  // the host must not find our error there
   }
 
   void* handle_;
@@ -38,5 +38,7 @@ class LoadedLibrary {
 #define PAGELEDGER_EXPAND_AND_QUOTE(macro) PAGELEDGER_QUOTE(macro)
 
 // A member of a LoadedLibrary with the name and type of one of its functions.
+// NOLINTBEGIN(bugprone-macro-parentheses): it declares a name.
 #define PAGELEDGER_IMPORT(function) \
   decltype(::function)* function = find<decltype(::function)>(PAGELEDGER_QUOTE(function))
+// NOLINTEND(bugprone-macro-parentheses)

@@ -9,7 +9,6 @@ namespace {
 
 using Capture = StackTest;
 
-// NOLINTNEXTLINE(misc-no-recursion)
 PAGELEDGER_NOINLINE void descend(int levels, void (*at_bottom)(void*), void* context) {
   volatile int keeps_frame = levels;
   if (levels == 0) {

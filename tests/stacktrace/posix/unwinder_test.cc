@@ -57,7 +57,7 @@ void expect_true_stack(const Specimen& specimen) {
 
 // Frame pointers that lead anywhere: out of the stack, to its last words, in circles.
 PAGELEDGER_NOINLINE void walk_garbage(std::uintptr_t stack_end) {
-  std::mt19937_64 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp)
+  std::mt19937_64 random(1);
   std::array<std::uintptr_t, 64> words{};
   const auto garbage = [&]() -> std::uintptr_t {
     const std::array<std::uintptr_t, 6> kinds{base::address_of(&words[random() % words.size()]),
