@@ -15,14 +15,17 @@ function(pageledger_add_specimen name)
   add_dependencies(stacktrace_tests specimen_${name})
 endfunction()
 
+# As a group, or CMake would drop it where the whole build has the flag too.
+set(keep_frame_pointers SHELL:-fno-omit-frame-pointer)
+
 pageledger_add_tests(stacktrace_tests)
 target_compile_definitions(stacktrace_tests PRIVATE SPECIMEN_FOLDER="${CMAKE_CURRENT_BINARY_DIR}")
 
 pageledger_add_specimen(plain -gdwarf-4)
 if(NOT WIN32)
   pageledger_add_specimen(dwarf5 -gdwarf-5)
-  pageledger_add_specimen(frame_pointers -fno-omit-frame-pointer)
-  pageledger_add_specimen(no_tables -fno-omit-frame-pointer -fno-exceptions -fno-unwind-tables
+  pageledger_add_specimen(frame_pointers ${keep_frame_pointers})
+  pageledger_add_specimen(no_tables ${keep_frame_pointers} -fno-exceptions -fno-unwind-tables
                           -fno-asynchronous-unwind-tables)
   pageledger_add_specimen(no_dwarf -g0)
   pageledger_add_specimen(stripped -gdwarf-5)

@@ -162,7 +162,9 @@ TEST_F(UnwindTables, LeadThroughASignalHandler) {
   std::signal(SIGUSR1, before);
   Stack truth;
   for (const void* address : chain.return_addresses) truth.push_back(base::address_of(address));
-  EXPECT_FALSE(std::ranges::search(frames_of(in_handler), truth).empty());
+  const std::span<const Frame> frames = frames_of(in_handler);
+  EXPECT_TRUE(std::search(frames.begin(), frames.end(), truth.begin(), truth.end()) !=
+              frames.end());
 }
 
 }  // namespace
