@@ -20,7 +20,7 @@ void InternTable::Index::insert(const Entry& entry) noexcept {
 
 std::uint32_t InternTable::add(Words words, std::uint32_t hash) noexcept {
   // A full table stays full, so its callers need not queue for the lock.
-  const std::uint32_t id = size() == capacity ? find(words, hash) : add_locked(words, hash);
+  const std::uint32_t id = size() == capacity_ ? find(words, hash) : add_locked(words, hash);
   if (id == 0) refusals_.fetch_add(1, std::memory_order_relaxed);
   return id;
 }
@@ -29,14 +29,14 @@ std::uint32_t InternTable::add_locked(Words words, std::uint32_t hash) noexcept 
   const base::Hold hold(base::LockId::depot);
   if (const std::uint32_t known = find(words, hash); known != 0) return known;
   const std::uint32_t id = size() + 1;
-  if (id > capacity || !make_room_for(id)) return 0;
+  if (id > capacity_ || !make_room_for(id)) return 0;
   void* block = allocate(sizeof(Entry) + words.size_bytes());
   if (block == nullptr) return 0;
 
   constexpr std::uint32_t max_length = UINT32_MAX >> id_bits;
   base::debug_check(words.size() <= max_length, "a run of words is too long to intern");
   auto* entry =
-      new (block) Entry{hash, id & capacity, static_cast<std::uint32_t>(words.size()) & max_length};
+      new (block) Entry{hash, id & max_id, static_cast<std::uint32_t>(words.size()) & max_length};
   std::uninitialized_copy(words.begin(), words.end(), reinterpret_cast<std::uint64_t*>(entry + 1));
   entry_of(id) = entry;
   size_.store(id, std::memory_order_release);

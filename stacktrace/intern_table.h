@@ -17,6 +17,9 @@ class InternTable {
  public:
   using Words = std::span<const std::uint64_t>;
   static constexpr int id_bits = 20;
+  static constexpr std::uint32_t max_id = (1U << id_bits) - 1;
+
+  constexpr explicit InternTable(std::uint32_t capacity = max_id) noexcept : capacity_(capacity) {}
 
   // Ids are dense and start at 1. The result is 0 when the table is full or has no memory.
   std::uint32_t intern(Words words) noexcept {
@@ -53,7 +56,6 @@ class InternTable {
     void insert(const Entry& entry) noexcept;
   };
 
-  static constexpr std::uint32_t capacity = (1U << id_bits) - 1;
   static constexpr std::uint32_t ids_per_page = 1024;
 
   // The chain from one word to the next is a rotation and an addition; the products overlap.
@@ -92,10 +94,11 @@ class InternTable {
   }
 
   std::atomic<Index*> index_ = nullptr;
+  std::uint32_t capacity_;
   alignas(64) std::atomic<std::uint32_t> size_ = 0;  // publishes `pages_`
   std::atomic<std::uint64_t> bytes_ = 0;
   std::atomic<std::uint64_t> refusals_ = 0;
-  std::array<const Entry**, (capacity + 1) / ids_per_page> pages_{};
+  std::array<const Entry**, (max_id + 1) / ids_per_page> pages_{};
 };
 
 }  // namespace pageledger::stacktrace

@@ -17,6 +17,9 @@ endfunction()
 
 # As a group, or CMake would drop it where the whole build has the flag too.
 set(keep_frame_pointers SHELL:-fno-omit-frame-pointer)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  list(APPEND keep_frame_pointers -mbranch-protection=pac-ret)  # return addresses are then signed
+endif()
 
 pageledger_add_tests(stacktrace_tests)
 target_compile_definitions(stacktrace_tests PRIVATE SPECIMEN_FOLDER="${CMAKE_CURRENT_BINARY_DIR}")

@@ -53,8 +53,8 @@ TEST(Depot, RacingThreadsAgreeWhileItGrows) {
 }
 
 TEST(Depot, WhenFullItCountsNewStacksAndKeepsTheOld) {
-  constexpr std::uint64_t capacity = (1U << stack_id_bits) - 1;
-  const auto table = std::make_unique<InternTable>();
+  constexpr std::uint32_t capacity = 5000;
+  const auto table = std::make_unique<InternTable>(capacity);
   const auto intern_word = [&](std::uint64_t word) { return table->intern({&word, 1}); };
   for (std::uint64_t i = 1; i <= capacity; ++i) {
     if (intern_word(i) != i) FAIL() << "ids are not dense at " << i;

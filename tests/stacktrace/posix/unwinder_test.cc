@@ -1,8 +1,12 @@
+#include <dlfcn.h>
+#include <link.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 #include <ucontext.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <csignal>
 #include <functional>
 #include <random>
@@ -135,6 +139,40 @@ using UnwindTables = StackTest;
 TEST_F(UnwindTables, WorkOnAFiber) {
   const Specimen specimen("plain");
   Fiber(256 << 10).run([&] { expect_true_stack(specimen); });
+}
+
+TEST_F(UnwindTables, FitOnASmallFiber) {
+  StackId id = StackId::none;
+  Fiber(16 << 10).run([&] { id = capture(PAGELEDGER_CALLER()); });
+  EXPECT_GE(frames_of(id).size(), 2U);
+}
+
+TEST_F(UnwindTables, AreReadInAForksChildThoughTheLoaderIsLocked) {
+#ifndef DLFO_EH_SEGMENT_TYPE
+  GTEST_SKIP() << "glibc before 2.35 cannot find a module without the loader's lock";
+#endif
+  const Specimen specimen("plain");
+  static std::atomic<bool> locked = false;
+  std::thread holder([] {
+    const auto hold = [](dl_phdr_info*, std::size_t, void*) {
+      for (locked = true; locked;) std::this_thread::yield();
+      return 1;
+    };
+    dl_iterate_phdr(hold, nullptr);
+  });
+  while (!locked) std::this_thread::yield();
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(60);
+    after_fork_in_child();
+    const CapturedChain chain(specimen);
+    _exit(chain.captured() == chain.truth() ? 0 : 1);
+  }
+  locked = false;
+  holder.join();
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
 }
 
 TEST_F(UnwindTables, CodeWithoutThemIsCrossedByFramePointers) {
