@@ -17,7 +17,13 @@
 /** @returns {Region[]} */
 function regionRows() {
   return data.regions.map(([base, size, tag, kind, stack, resident, pieces], order) => ({
-    order, base, size, kind, stack, resident, pieces,
+    order,
+    base,
+    size,
+    kind,
+    stack,
+    resident,
+    pieces,
     tag: data.tags[tag].name,
     committed: sum(pieces, ([, length, committed]) => (committed ? length : 0)),
     mapped: sum(pieces, ([, length, , mapped]) => (mapped ? length : 0)),
@@ -76,7 +82,7 @@ function showAddressStrip(regions, choose) {
   painter(canvas, (context, width, height) => {
     const colors = { ink: themeColor("ink"), alarm: themeColor("alarm") };
     // Regions narrower than a pixel would fade to nothing, so one stands for those in its pixel.
-    for (let left = 0; left < width; ) {
+    for (let left = 0; left < width;) {
       const region = regionAt((left + 0.5) / width);
       const right = Math.max(left + 1, Math.round((ends[region.order] / extent) * width) || 0);
       const gap = right - left > 4 ? 1 : 0;
@@ -84,7 +90,8 @@ function showAddressStrip(regions, choose) {
       left = right;
     }
   });
-  const pointedAt = (/** @type {MouseEvent} */ event) => regionAt(event.offsetX / canvas.clientWidth);
+  const pointedAt = (/** @type {MouseEvent} */ event) =>
+    regionAt(event.offsetX / canvas.clientWidth);
   withTooltip(canvas, (event) => describeRegion(pointedAt(event)));
   canvas.addEventListener("click", (event) => choose(pointedAt(event)));
 }
@@ -101,7 +108,11 @@ function regionColumns() {
   /** @type {Column<Region>} */
   const resident = bytesColumn("Resident", (region) => region.resident ?? 0);
   return [
-    { title: "Address", key: (region) => region.order, cell: ({ base }) => element("span", "code", base) },
+    {
+      title: "Address",
+      key: (region) => region.order,
+      cell: ({ base }) => element("span", "code", base),
+    },
     tagColumn((region) => region.tag),
     { title: "Layout", cell: layout },
     bytesColumn("Reserved", (region) => region.size),
@@ -111,7 +122,8 @@ function regionColumns() {
     {
       title: "From",
       key: origin,
-      cell: (region) => withTooltip(element("span", "name", origin(region)), () => stackText(region.stack)),
+      cell: (region) =>
+        withTooltip(element("span", "name", origin(region)), () => stackText(region.stack)),
     },
   ];
 }

@@ -85,7 +85,8 @@ class CallNode {
       if (group) group.push(sample);
       else groups.set(key, [sample]);
     }
-    const nameOf = (/** @type {number} */ key) => (this.depth === 0 ? data.tags[key].name : data.names[key]);
+    const nameOf = (/** @type {number} */ key) =>
+      this.depth === 0 ? data.tags[key].name : data.names[key];
     return [...groups]
       .map(([key, samples]) => new CallNode(this, nameOf(key), samples))
       .sort((one, other) => other.size - one.size);

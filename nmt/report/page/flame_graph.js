@@ -19,9 +19,12 @@ class FlameGraph {
       const kinds = option.value.split(" ");
       option.hidden = option.index > 0 && !data.sites.some(([, kind]) => kinds.includes(kind));
     }
-    for (const choice of [this.figure, this.kind]) choice.addEventListener("change", () => this.plant());
+    for (const choice of [this.figure, this.kind])
+      choice.addEventListener("change", () => this.plant());
     this.search.addEventListener("input", () => this.highlight());
-    this.graph.addEventListener("click", ({ target }) => this.zoom(this.frames.get(target) ?? this.zoomed));
+    this.graph.addEventListener("click", ({ target }) =>
+      this.zoom(this.frames.get(target) ?? this.zoomed),
+    );
     this.graph.addEventListener("keydown", ({ key }) => {
       if (key === "Escape") this.zoom(this.root);
     });
@@ -77,7 +80,10 @@ class FlameGraph {
     frame.style.top = `${node.depth * frameHeight}px`;
     frame.style.setProperty("--tag", node.color);
     // Neighbours differ a little in shade, and a function keeps its shade.
-    frame.style.setProperty("--strength", `${node.depth < 2 ? 75 : 32 + (node.name.length % 5) * 5}%`);
+    frame.style.setProperty(
+      "--strength",
+      `${node.depth < 2 ? 75 : 32 + (node.name.length % 5) * 5}%`,
+    );
     this.frames.set(frame, node);
     this.graph.append(frame);
     return frame;
@@ -85,10 +91,12 @@ class FlameGraph {
 
   highlight() {
     const wanted = this.search.value.trim().toLowerCase();
-    const matches = (/** @type {string} */ name) => wanted !== "" && name.toLowerCase().includes(wanted);
+    const matches = (/** @type {string} */ name) =>
+      wanted !== "" && name.toLowerCase().includes(wanted);
     this.graph.classList.toggle("searching", wanted !== "");
     for (const [frame, node] of this.frames) {
-      if (frame instanceof Element) frame.classList.toggle("match", node.depth > 0 && matches(node.name));
+      if (frame instanceof Element)
+        frame.classList.toggle("match", node.depth > 0 && matches(node.name));
     }
     const { size, samples } = this.zoomed;
     let status = `${bytes(size)}. Click a frame to zoom, and "all" to go back.`;

@@ -42,8 +42,16 @@ function sum(items, figure) {
 }
 
 const palette = [
-  "#4c7fe0", "#f0883e", "#2fa98c", "#a371e3", "#e0608a",
-  "#3fb2d4", "#c9a227", "#7cb342", "#b5795b", "#6f74c9",
+  "#4c7fe0",
+  "#f0883e",
+  "#2fa98c",
+  "#a371e3",
+  "#e0608a",
+  "#3fb2d4",
+  "#c9a227",
+  "#7cb342",
+  "#b5795b",
+  "#6f74c9",
 ];
 const otherColor = "#98a2b3";
 

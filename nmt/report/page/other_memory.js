@@ -1,7 +1,12 @@
 /* exported showBackings, showUntracked */
 
 function showBackings() {
-  const rows = data.backings.map(([name, tag, size, committed]) => ({ name, tag, size, committed }));
+  const rows = data.backings.map(([name, tag, size, committed]) => ({
+    name,
+    tag,
+    size,
+    committed,
+  }));
   /** @type {Column<typeof rows[0]>[]} */
   const columns = [
     { title: "Name", key: (row) => row.name, cell: (row) => element("span", "name", row.name) },
@@ -16,7 +21,11 @@ function showBackings() {
 
 function showUntracked() {
   const rows = data.untracked.map(([base, name, access, size, resident]) => ({
-    base, name, access, size, resident,
+    base,
+    name,
+    access,
+    size,
+    resident,
   }));
   /** @type {Column<typeof rows[0]>[]} */
   const columns = [

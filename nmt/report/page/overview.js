@@ -74,7 +74,10 @@ function showOverview() {
   if (data.rssParts) {
     // Blues for what the tags hold, so that no part is taken for the tag of the same colour.
     const colors = ["#23468f", "#5a84d6", "#a9c1ee", "#667085", "#c3c9d4", "#d9534a"];
-    showShares(rss, data.rssParts.map(([name, size], part) => ({ name, size, color: colors[part] })));
+    showShares(
+      rss,
+      data.rssParts.map(([name, size], part) => ({ name, size, color: colors[part] })),
+    );
   } else {
     rss.append(element("p", "hint", "Not measured. Take the snapshot with os::inspect."));
   }

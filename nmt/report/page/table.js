@@ -100,7 +100,9 @@ class Table {
     const sign = descending ? -1 : 1;
     this.rows = this.rows
       .map((row) => ({ row, value: key(row) }))
-      .sort((one, other) => sign * (Number(one.value > other.value) - Number(one.value < other.value)))
+      .sort(
+        (one, other) => sign * (Number(one.value > other.value) - Number(one.value < other.value)),
+      )
       .map(({ row }) => row);
     this.draw();
   }

@@ -2,7 +2,8 @@
 
 function showTags() {
   const tags = data.tags.filter(
-    (tag) => inUse(tag) + tag.reserved + tag.peak_committed + tag.peak_heap_bytes + tag.heap_blocks > 0,
+    (tag) =>
+      inUse(tag) + tag.reserved + tag.peak_committed + tag.peak_heap_bytes + tag.heap_blocks > 0,
   );
   /** @type {Column<Tag>[]} */
   const figures = [
@@ -25,7 +26,10 @@ function showTags() {
     bytesColumn("In use", (tag) => inUse(tag)),
     ...figures.filter((column) => tags.some((tag) => column.key?.(tag) !== 0)),
   ];
-  const table = new Table(byId("tags", HTMLElement), tags, columns, { sortedBy: "In use", shown: 20 });
+  const table = new Table(byId("tags", HTMLElement), tags, columns, {
+    sortedBy: "In use",
+    shown: 20,
+  });
   const filter = byId("tag-filter", HTMLInputElement);
   filter.addEventListener("input", () => {
     const wanted = filter.value.trim().toLowerCase();

@@ -30,7 +30,9 @@ function bandsOf(series) {
  */
 function placesOf(times) {
   const span = times[times.length - 1] - times[0];
-  return times.map((time, moment) => (span === 0 ? moment / (times.length - 1) : (time - times[0]) / span));
+  return times.map((time, moment) =>
+    span === 0 ? moment / (times.length - 1) : (time - times[0]) / span,
+  );
 }
 
 /**

@@ -1,0 +1,157 @@
+import assert from "node:assert/strict";
+import { after, afterEach, test } from "node:test";
+import { pathToFileURL } from "node:url";
+
+import { chromium } from "playwright-core";
+
+import { exported, hostile, large, markup, runtime, runtimeAfter } from "./snapshots.js";
+
+const browser = await chromium.launch({
+  executablePath: process.env.READER,
+  args: ["--disable-gpu", "--disable-quic"],
+});
+after(() => browser.close());
+const page = await browser.newPage({ offline: true, viewport: { width: 1280, height: 900 } });
+page.setDefaultTimeout(120_000);
+
+/** @type {string[]} */
+const incidents = [];
+page.on("pageerror", (error) => incidents.push(`error: ${error.message}`));
+page.on("console", (message) => incidents.push(`console: ${message.text()}`));
+page.on("dialog", (dialog) => {
+  incidents.push(`dialog: ${dialog.message()}`);
+  return dialog.dismiss();
+});
+page.on("request", (request) => {
+  if (!request.isNavigationRequest()) incidents.push(`request: ${request.url()}`);
+});
+afterEach(() => assert.deepEqual(incidents.splice(0), []));
+
+/** @param {import("./snapshots.js").Snapshot[]} snapshots */
+async function open(...snapshots) {
+  await page.goto(pathToFileURL(exported("html", ...snapshots)).href);
+}
+
+/** @param {string} selector */
+function texts(selector) {
+  return page.locator(selector).allTextContents();
+}
+
+/** @param {string} name */
+function frame(name) {
+  return page.locator("#flame-graph").getByLabel(name, { exact: true }).first();
+}
+
+/** @param {string} name */
+async function frameShare(name) {
+  const [own, all] = [await frame(name).boundingBox(), await frame("all").boundingBox()];
+  return (own?.width ?? 0) / (all?.width ?? 1);
+}
+
+/**
+ * How many different colours a canvas shows, once it has been drawn.
+ * @param {string} selector
+ */
+function colorsOn(selector) {
+  return page.locator(selector).evaluate(async (/** @type {HTMLCanvasElement} */ canvas) => {
+    await new Promise((drawn) => requestAnimationFrame(() => requestAnimationFrame(drawn)));
+    const image = canvas.getContext("2d")?.getImageData(0, 0, canvas.width, canvas.height);
+    return new Set(new Uint32Array(image?.data.buffer ?? new ArrayBuffer(0))).size;
+  });
+}
+
+test("the overview has the snapshot's totals and the parts of RSS", async () => {
+  await open(runtime());
+  assert.deepEqual(await texts(".figure b"), [
+    "20.0 MiB",
+    "11.4 MiB",
+    "8.1 MiB",
+    "3.0 MiB",
+    "256 KiB",
+  ]);
+  assert.equal((await texts("#rss li")).at(-1), "untracked6.0 MiB30.0%");
+  assert.equal(await page.locator("#timeline").isVisible(), false);
+});
+
+test("tags sort by any column, both ways, and filter", async () => {
+  await open(runtime());
+  const names = () => texts("#tags td:first-child");
+  assert.deepEqual(await names(), ["Space", "Parser", "Code\\xff", "Unknown"]);
+  await page.locator("#tags").getByRole("button", { name: "Reserved" }).click();
+  assert.deepEqual(await names(), ["Space", "Code\\xff", "Unknown", "Parser"]);
+  await page.locator("#tags").getByRole("button", { name: "Reserved" }).click();
+  assert.deepEqual(await names(), ["Parser", "Unknown", "Code\\xff", "Space"]);
+  await page.fill("#tag-filter", " PARS");
+  assert.deepEqual(await names(), ["Parser"]);
+});
+
+test("the flame graph zooms, searches and changes its figure", async () => {
+  await open(runtime());
+  assert.ok(Math.abs((await frameShare("toy::parse()")) - 2 / 11.375) < 0.002);
+  await page.fill("#flame-search", "GROW(");
+  assert.deepEqual(await texts("#flame-status"), ["Matches hold 8.1 MiB of 11.4 MiB (71.4%)."]);
+  assert.equal(await page.locator(".frame.match").count(), 2);
+  await frame("toy::parse()").hover();
+  assert.match(await page.innerText("#tooltip"), /parse\.cc:90\n2\.0 MiB \u00b1 300 KiB/);
+  await frame("toy::parse()").click();
+  assert.deepEqual(await texts(".frame"), ["main", "Parser", "all", "toy::parse()", "toy::node()"]);
+  assert.equal(await frameShare("toy::node()"), 1);
+  await page.keyboard.press("Escape");
+  assert.ok((await frameShare("toy::node()")) < 0.2);
+  await page.selectOption("#flame-kind", "heap");
+  await page.selectOption("#flame-figure", "ever");
+  assert.ok(Math.abs((await frameShare("toy::node()")) - 0.9) < 0.002);
+});
+
+test("the address map finds a region by a click, or by an address of 64 bits", async () => {
+  await open(runtime());
+  assert.ok((await colorsOn("#address-strip")) > 5);
+  await page.click("#address-strip");
+  const cells = await texts("#regions td");
+  assert.deepEqual(cells.slice(0, 5), ["0x10000000", "Space", "", "64.0 MiB", "8.0 MiB"]);
+  await page.fill("#region-filter", "0xffff80000000ffff");
+  assert.deepEqual(await texts("#regions td:first-child"), ["0xffff800000000000"]);
+  await page.fill("#region-filter", "0xffff800000010000");
+  assert.deepEqual(await texts("#regions td"), ["None"]);
+});
+
+test("several snapshots add a timeline, and rank what grew", async () => {
+  await open(runtimeAfter(10), runtime(), runtimeAfter(4));
+  assert.ok((await colorsOn("#timeline-chart")) > 5);
+  assert.deepEqual(await texts("#grown-tags td"), [
+    "Parser",
+    "",
+    "+10.0 MiB",
+    "1.0 MiB",
+    "13.3 MiB",
+  ]);
+  assert.deepEqual(await texts("#grown-sites td"), ["toy::node()", "Parser", "+10.0 MiB"]);
+});
+
+test("hostile names stay text", async () => {
+  await open(runtime(), hostile());
+  for (const place of ["#tags", "#regions", "#backings", "#untracked", "#flame-graph"]) {
+    assert.ok((await page.locator(place).getByText(markup, { exact: true }).count()) > 0, place);
+  }
+  await frame(markup).hover();
+  assert.ok((await page.innerText("#tooltip")).startsWith(markup));
+  assert.equal(await page.locator("img").count(), 0);
+  assert.equal(new Set(await texts("#tags td:first-child")).size, hostile().tags.length);
+});
+
+test("an empty snapshot gives a page with no broken figure", async () => {
+  const empty = { ...runtime(), tags: [], regions: [], backings: [], sites: [], mappings: [] };
+  await open({ ...empty }, { ...empty, ...{ process: null } });
+  assert.doesNotMatch(await page.innerText("body"), /NaN|undefined|Infinity/);
+  assert.match(await page.innerText("#rss"), /os::inspect/);
+});
+
+test("100,000 regions and sites make few elements, and all can be reached", async () => {
+  await open(large(100_000));
+  assert.ok((await page.locator("*").count()) < 10_000);
+  await page.fill("#region-filter", "0x1869f00010");
+  assert.deepEqual(await texts("#regions td:nth-child(-n+2)"), ["0x1869f00000", "Tag 99"]);
+  await frame("Tag 99").click();
+  await page.fill("#flame-search", "step_9");
+  assert.deepEqual(await texts("#flame-status"), ["Matches hold 1000 KiB of 1000 KiB (100.0%)."]);
+});

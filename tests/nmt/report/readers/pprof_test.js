@@ -1,0 +1,65 @@
+import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { test } from "node:test";
+
+import { exported, hostile, inUse, mib, runtime, runtimeAfter } from "./snapshots.js";
+
+/** @param {string[]} options */
+function pprof(...options) {
+  return execFileSync("go", ["tool", "pprof", "-unit=B", ...options], {
+    encoding: "utf8",
+    stdio: "pipe",
+  });
+}
+
+/**
+ * The bytes of the functions themselves, by name, and their sum.
+ * @param {string[]} options
+ */
+function top(...options) {
+  const rows = pprof("-top", "-nodefraction=0", ...options).matchAll(
+    /^ *(-?\d+)B? +\S+% +\S+% +\S+ +\S+% +(.*)$/gm,
+  );
+  const flat = new Map([...rows].map(([, bytes, name]) => [name, Number(bytes)]));
+  return { flat, total: [...flat.values()].reduce((sum, bytes) => sum + bytes, 0) };
+}
+
+const snapshot = runtime();
+const profile = exported("pprof", snapshot);
+
+test("top shows each function, and the snapshot's total", () => {
+  const { flat, total } = top(profile);
+  assert.equal(total, inUse(snapshot.total));
+  assert.equal(flat.get("toy::node (inline)"), 2 * mib);
+  assert.equal(flat.get("[no stack]"), mib);
+  assert.equal(top("-sample_index=alloc_space", profile).flat.get("toy::node (inline)"), 9 * mib);
+});
+
+test("tagfocus picks a tag or a kind", () => {
+  assert.equal(top("-tagfocus=tag=Parser", profile).total, inUse(snapshot.tags[2]));
+  assert.equal(top("-tagfocus=kind=pages", profile).total, snapshot.total.committed);
+  assert.equal(top("-tagfocus=kind=heap", profile).total, snapshot.total.heap_bytes);
+  assert.equal(top("-tagfocus=kind=arena", profile).total, snapshot.total.arena_bytes);
+});
+
+test("diff_base shows what grew", () => {
+  const { flat, total } = top(`-diff_base=${profile}`, exported("pprof", runtimeAfter(5)));
+  assert.equal(flat.get("toy::node (inline)"), 5 * mib);
+  assert.equal(total, 5 * mib);
+});
+
+test("the types are Go's, and an address lies inside its call", () => {
+  const raw = pprof("-raw", profile);
+  assert.match(raw, /^PeriodType: space bytes\nPeriod: 524288$/m);
+  assert.match(raw, /^alloc_objects\/count alloc_space\/bytes inuse_objects\/count inuse_space\//m);
+  assert.match(raw, /0x55550000100f M=1 main main\.cc:7/);
+  assert.match(raw, /^1: 0x555500000000\/0x555500100000\/0x0 \/opt\/toy\/bin\/toy 0123abcd/m);
+});
+
+test("hostile names stay different tags", () => {
+  const { tags, total } = hostile();
+  const file = exported("pprof", hostile());
+  const listed = pprof("-tags", file).split(" tag: ")[1].trim().split("\n").slice(1);
+  assert.equal(listed.length, tags.filter((tag) => inUse(tag) > 0).length);
+  assert.equal(top(file).total, inUse(total));
+});
