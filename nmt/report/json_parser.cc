@@ -1,7 +1,12 @@
 #include "nmt/report/json_parser.h"
 
+#include <absl/strings/charconv.h>
+
 #include <algorithm>
+#include <charconv>
+#include <concepts>
 #include <cstdint>
+#include <limits>
 
 #include "nmt/report/text.h"
 
@@ -10,19 +15,27 @@ namespace {
 
 constexpr int max_json_depth = 64;
 
+bool is_integer(const char* text, std::size_t size, std::integral auto& number) {
+  const std::from_chars_result result = std::from_chars(text, text + size, number);
+  return result.ec == std::errc{} && result.ptr == text + size;
+}
+
 // Passes the parser's events on to a document, and stops the parser where they nest too deeply.
 // NOLINTBEGIN(readability-identifier-naming): RapidJSON's names for a handler.
-class DepthGuard : public rapid::BaseReaderHandler<> {
+class DocumentBuilder : public rapid::BaseReaderHandler<> {
  public:
-  explicit DepthGuard(rapid::Document& document) : document_(document) {}
+  explicit DocumentBuilder(rapid::Document& document) : document_(document) {}
 
   bool Null() { return document_.Null(); }
   bool Bool(bool value) { return document_.Bool(value); }
-  bool Int(int value) { return document_.Int(value); }
-  bool Uint(unsigned value) { return document_.Uint(value); }
-  bool Int64(std::int64_t value) { return document_.Int64(value); }
-  bool Uint64(std::uint64_t value) { return document_.Uint64(value); }
-  bool Double(double value) { return document_.Double(value); }
+  // RapidJSON 1.1's own conversion reads outside a table for a number such as 0.0...1e-2147483639.
+  bool RawNumber(const char* text, rapid::SizeType size, bool /*copy*/) {
+    if (std::uint64_t number = 0; is_integer(text, size, number)) return document_.Uint64(number);
+    if (std::int64_t number = 0; is_integer(text, size, number)) return document_.Int64(number);
+    double number = 0;
+    const bool fits = absl::from_chars(text, text + size, number).ec == std::errc{};
+    return document_.Double(fits ? number : std::numeric_limits<double>::infinity());
+  }
   bool String(const char* text, rapid::SizeType size, bool copy) {
     return document_.String(text, size, copy);
   }
@@ -70,8 +83,9 @@ InputFault parse_json(std::string_view text, rapid::Document& document) {
   rapid::AutoUTFInputStream<unsigned, rapid::MemoryStream> stream(bytes);
   rapid::ParseResult result;
   auto generate = [&](rapid::Document& target) {
-    DepthGuard guard(target);
-    result = rapid::GenericReader<rapid::AutoUTF<unsigned>, rapid::UTF8<>>().Parse(stream, guard);
+    DocumentBuilder builder(target);
+    rapid::GenericReader<rapid::AutoUTF<unsigned>, rapid::UTF8<>> parser;
+    result = parser.Parse<rapid::kParseNumbersAsStringsFlag>(stream, builder);
     return !result.IsError();
   };
   document.Populate(generate);

@@ -33,11 +33,12 @@ void reverse_keys(rapid::Value& value) {
   if (value.IsArray()) std::for_each(value.Begin(), value.End(), reverse_keys);
   if (!value.IsObject()) return;
   const auto members = value.MemberBegin();
-  for (int low = 0, high = static_cast<int>(value.MemberCount()) - 1; low < high; ++low, --high) {
+  const auto count = static_cast<int>(value.MemberCount());
+  for (int index = 0; index < count; ++index) reverse_keys(members[index].value);
+  for (int low = 0, high = count - 1; low < high; ++low, --high) {
     members[low].name.Swap(members[high].name);
     members[low].value.Swap(members[high].value);
   }
-  for (auto& member : value.GetObject()) reverse_keys(member.value);
 }
 
 std::string reformatted(const std::string& json) {
@@ -132,6 +133,7 @@ TEST(Json, NamesTheCauseAndThePlaceOfAWrongValue) {
            {"\"blocks\":500", "\"blocks\":-1", "sites[0].blocks is not a whole number"},
            {"\"blocks\":500", "\"blocks\":0.5", "sites[0].blocks is not a whole number"},
            {"\"blocks\":500", "\"blocks\":1e20", "sites[0].blocks is not a whole number"},
+           {"\"blocks\":500", "\"blocks\":0.00000000000000000001e-2147483639", "is not a whole"},
            {"\"line\":90", "\"line\":4294967296", "symbols[2].lines[1].line is not a whole number"},
            {"\"guard\":true", "\"guard\":1", "regions[0].pieces[1].guard is not true or false"},
            {"\"arena\"", "\"pool\"", "sites[1].kind is not one of: heap arena object"},
