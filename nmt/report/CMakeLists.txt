@@ -27,3 +27,8 @@ inline constexpr char report_page[] = {
 }
 ]])
 target_include_directories(pageledger_objects SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
+
+if(PAGELEDGER_SANITIZE MATCHES undefined AND CMAKE_CXX_COMPILER_ID MATCHES Clang)
+  target_compile_options(pageledger_rapidjson INTERFACE
+                         -fsanitize-blacklist=${CMAKE_CURRENT_SOURCE_DIR}/sanitizer_ignores.txt)
+endif()
