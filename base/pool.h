@@ -13,14 +13,17 @@ namespace pageledger::base {
 // and to 64 when their size is a multiple of 64. They are not zeroed.
 class Pool {
  public:
-  // What `prepare` puts in hand: more than a few inserts into the deepest B-tree can need.
-  static constexpr std::size_t prepared_bytes = std::size_t{16} << 10;
+  // What two inserts into the deepest B-tree can need, and what a few such updates can.
+  static constexpr std::size_t one_update = std::size_t{6} << 10;
+  static constexpr std::size_t several_updates = std::size_t{16} << 10;
 
   void* allocate(std::size_t size) noexcept;  // null when the system has no memory
   void free(void* block, std::size_t size) noexcept;
 
-  // After a success, small blocks of `prepared_bytes` in all can be had without a system call.
-  bool prepare() noexcept { return fresh_.size() >= prepared_bytes || grow(); }
+  // After a success, small blocks of `bytes` in all can be had without a system call.
+  bool prepare(std::size_t bytes = several_updates) noexcept {
+    return fresh_.size() >= bytes || grow();
+  }
 
  private:
   struct FreeBlock {

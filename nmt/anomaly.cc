@@ -36,6 +36,8 @@ std::string_view cause_of(Anomaly anomaly) noexcept {
       return "the kernel gave out memory that was still recorded, and the record was dropped";
     case Anomaly::cleanup_failed:
       return "a destructor could not give its memory back";
+    case Anomaly::advice_lost:
+      return "the kernel refused advice that was given again after an uncommit or a retag";
     case Anomaly::too_many_sites:
       return "the site table was full, and a call site lost its stack";
     case Anomaly::count:

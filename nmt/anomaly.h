@@ -14,6 +14,7 @@ enum class Anomaly : std::uint8_t {
   record_over_os_memory,
   stale_record,
   cleanup_failed,
+  advice_lost,
   too_many_sites,
   count,
 };

@@ -105,7 +105,7 @@ Status pd_commit_shared(NativeHandle memory, Range offsets) noexcept;
 Status pd_uncommit_shared(NativeHandle memory, Range offsets) noexcept;
 
 // What a view needs from its file. It serves pd_map while that file is open, and pd_flush_view and
-// pd_reset_view for as long as it lives; with whole allocations it then serves pd_map too.
+// pd_reset_view for as long as it lives.
 struct Source {
   NativeHandle file = {};
   NativeHandle section = {};

@@ -41,7 +41,7 @@ enum class HugePages : std::uint8_t { unadvised, wanted, unwanted };
 // Tells adjacent reservations apart, and means nothing more.
 enum class ReservationId : std::uint32_t { none = 0 };
 
-inline constexpr unsigned max_numa_nodes = 1022;
+inline constexpr unsigned max_numa_nodes = 510;
 
 // Two words, so that it travels in registers and an interval takes 24 bytes. The default one is
 // released space.
@@ -110,7 +110,8 @@ class Attributes {
     return owner() == Owner::reservation || owner() == Owner::stack || owner() == Owner::view;
   }
   constexpr os::Access kernel_access() const noexcept {
-    return guard() == GuardKind::protection ? os::Access::none : access();
+    if (guard() == GuardKind::protection) return os::Access::none;
+    return made_by_os() ? access() : os::Access::read_write;  // as a thread's stack has it
   }
   constexpr bool in_region_of(Attributes other) const noexcept {
     return counted() && other.counted() && reservation() == other.reservation() &&
@@ -154,8 +155,8 @@ class Attributes {
   static constexpr Bits<HugePages, 112, 2> huge_pages_bits{};
   static constexpr Bits<bool, 114, 1> no_dump_bit{};
   static constexpr Bits<bool, 115, 1> named_bit{};
-  static constexpr Bits<unsigned, 116, 10> numa_bits{};
-  static constexpr Bits<unsigned, 126, 2> large_page_bits{};
+  static constexpr Bits<unsigned, 116, 9> numa_bits{};
+  static constexpr Bits<unsigned, 125, 3> large_page_bits{};
 
   template <class T, int Start, int Count>
   constexpr T get(Bits<T, Start, Count> bits) const noexcept {

@@ -32,7 +32,7 @@ struct Capabilities {
   std::size_t transparent_huge_page_size = 0;
   // The sizes of explicit large pages, smallest first, then zeros. The system may still have none
   // to give.
-  std::array<std::size_t, 3> large_page_sizes = {};
+  std::array<std::size_t, 4> large_page_sizes = {};
   unsigned numa_nodes = 0;       // Numa::on takes the nodes below it
   bool numa_interleave = false;  // Numa::interleaved
   bool numa_rebind = false;      // os::set_numa

@@ -14,8 +14,10 @@ namespace pageledger::os {
 // A file descriptor, or a HANDLE.
 #if defined(_WIN32)
 using NativeHandle = void*;
+inline constexpr NativeHandle no_handle = nullptr;
 #else
 using NativeHandle = int;
+inline constexpr NativeHandle no_handle = -1;
 #endif
 
 struct SharedMemoryOptions {

@@ -1,0 +1,93 @@
+#include "nmt/pages/backings.h"
+
+#include <algorithm>
+#include <functional>
+#include <map>
+
+#include "base/fixed_text.h"
+#include "base/immortal.h"
+#include "nmt/anomaly.h"
+#include "nmt/pages/counters.h"
+#include "nmt/pages/interval_map.h"
+
+namespace pageledger::nmt {
+namespace {
+
+constinit base::Pool backing_pool;
+
+struct OpenBacking {
+  base::FixedText<max_backing_name> name;
+  BackingFacts facts;
+  IntervalMap<BackingState> states{backing_pool};
+};
+
+struct BackingTable {
+  using Allocator = base::PoolAllocator<std::pair<const Backing, OpenBacking>>;
+  std::map<Backing, OpenBacking, std::less<>, Allocator> open{Allocator(backing_pool)};
+  std::uint64_t last_id = 0;
+};
+
+constinit base::Immortal<BackingTable> backing_table;
+
+OpenBacking* find_backing(Backing backing) noexcept {
+  const auto found = backing_table->open.find(backing);
+  return found == backing_table->open.end() ? nullptr : &found->second;
+}
+
+bool prepare_or_count_anomaly() noexcept {
+  if (backing_pool.prepare(base::Pool::one_update)) return true;
+  count_anomaly(Anomaly::tracker_out_of_memory);
+  return false;
+}
+
+}  // namespace
+
+bool prepare_backings() noexcept { return backing_pool.prepare(); }
+
+Backing open_backing(const BackingFacts& facts) noexcept {
+  if (!prepare_or_count_anomaly()) return Backing::none;
+  const Backing backing{++backing_table->last_id};
+  OpenBacking& entry = backing_table->open[backing];
+  entry.facts = facts;
+  entry.facts.name = (entry.name << facts.name).view();
+  return backing;
+}
+
+void set_backing_state(Backing backing, base::Range offsets, BackingState state) noexcept {
+  OpenBacking* entry = find_backing(backing);
+  if (entry == nullptr || offsets.empty() || !prepare_or_count_anomaly()) return;
+  if (state.committed) entry->facts.size = std::max<std::uint64_t>(entry->facts.size, offsets.end);
+  entry->states.rewrite(offsets, [&](base::Range part, BackingState old) {
+    const auto size = static_cast<std::int64_t>(part.size());
+    if (old.committed != state.committed) {
+      count_pages(entry->facts.tag, {.committed = state.committed ? size : -size});
+    }
+    return state;
+  });
+}
+
+void close_backing(Backing backing) noexcept {
+  const OpenBacking* entry = find_backing(backing);
+  if (entry == nullptr) return;
+  entry->states.for_each([&](const auto& run) {
+    count_pages(entry->facts.tag, {.committed = -static_cast<std::int64_t>(run.range.size())});
+  });
+  backing_table->open.erase(backing);
+}
+
+BackingRun first_backing_run(Backing backing, base::Range offsets) noexcept {
+  OpenBacking* entry = find_backing(backing);
+  if (entry == nullptr) return {offsets, {}};
+  const auto run = entry->states.at(offsets.begin);
+  return {run.range.overlap(offsets), run.value};
+}
+
+void for_each_backing(absl::FunctionRef<void(const BackingFacts&)> visit_backing,
+                      absl::FunctionRef<void(const BackingRun&)> visit_run) noexcept {
+  for (const auto& [id, entry] : backing_table->open) {
+    visit_backing(entry.facts);
+    entry.states.for_each([&](const auto& run) { visit_run({run.range, run.value}); });
+  }
+}
+
+}  // namespace pageledger::nmt

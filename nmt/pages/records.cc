@@ -1,0 +1,99 @@
+#include "pageledger/nmt/records.h"
+
+#include "nmt/anomaly.h"
+#include "nmt/pages/backings.h"
+#include "nmt/pages/region_map.h"
+
+namespace pageledger::nmt {
+namespace {
+
+using stacktrace::StackId;
+
+base::Range recorded_range(std::uintptr_t start, std::uint64_t size) noexcept {
+  if (size <= base::all_addresses.end - start) [[likely]]
+    return base::Range::sized(start, size);
+  count_anomaly(Anomaly::record_wraps);
+  return {start, base::all_addresses.end};
+}
+
+// Applies `change` to all of the range that does not belong to os::.
+template <class Change>
+void record(const void* address, std::size_t size, Change change) noexcept {
+  bool skipped = false;
+  rewrite(recorded_range(base::address_of(address), size), [&](Attributes old) {
+    const bool free =
+        old.owner() == Owner::record ? old.guard() == GuardKind::none : old == Attributes{};
+    skipped |= !free;
+    return free ? change(old) : old;
+  });
+  if (skipped) count_anomaly(Anomaly::record_over_os_memory);
+}
+
+Attributes new_record(Tag tag, StackId stack) noexcept {
+  return Attributes{}
+      .with(Owner::record)
+      .with(State::reserved)
+      .with(tag)
+      .with(new_reservation_id())
+      .with_reserve_stack(stack);
+}
+
+}  // namespace
+
+void record_reserve(const void* address, std::size_t size, Tag tag) noexcept {
+  const StackId stack = page_call_stack(PAGELEDGER_CALLER());
+  const Transaction transaction;
+  record(address, size, [fresh = new_record(tag, stack)](Attributes /*old*/) { return fresh; });
+}
+
+void record_commit(const void* address, std::size_t size) noexcept {
+  const StackId stack = page_call_stack(PAGELEDGER_CALLER());
+  const Transaction transaction;
+  record(address, size, [stack](Attributes old) {
+    if (old.state() == State::mapped) return old;
+    return old.with(Owner::record).committed(os::Access::read_write, stack);
+  });
+}
+
+void record_uncommit(const void* address, std::size_t size) noexcept {
+  const Transaction transaction;
+  record(address, size,
+         [](Attributes old) { return old.state() == State::committed ? old.uncommitted() : old; });
+}
+
+void record_release(const void* address, std::size_t size) noexcept {
+  const Transaction transaction;
+  record(address, size, [](Attributes /*old*/) { return Attributes{}; });
+}
+
+void record_view(const void* address, std::size_t size, Tag tag) noexcept {
+  const StackId stack = page_call_stack(PAGELEDGER_CALLER());
+  const Transaction transaction;
+  const Attributes view =
+      new_record(tag, stack).committed(os::Access::read_write, stack).with(State::mapped);
+  record(address, size, [view](Attributes /*old*/) { return view; });
+}
+
+Backing record_backing(std::string_view name, std::uint64_t size, Tag tag) noexcept {
+  const StackId stack = page_call_stack(PAGELEDGER_CALLER());
+  const Transaction transaction;
+  return open_backing({name, tag, size, stack});
+}
+
+void record_backing_commit(Backing backing, std::uint64_t offset, std::uint64_t size) noexcept {
+  const StackId stack = page_call_stack(PAGELEDGER_CALLER());
+  const Transaction transaction;
+  set_backing_state(backing, recorded_range(offset, size), {true, stack});
+}
+
+void record_backing_uncommit(Backing backing, std::uint64_t offset, std::uint64_t size) noexcept {
+  const Transaction transaction;
+  set_backing_state(backing, recorded_range(offset, size), {});
+}
+
+void record_backing_close(Backing backing) noexcept {
+  const Transaction transaction;
+  close_backing(backing);
+}
+
+}  // namespace pageledger::nmt

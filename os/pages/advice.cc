@@ -1,0 +1,129 @@
+#include "os/pages/advice.h"
+
+#include "nmt/anomaly.h"
+#include "os/pages/call.h"
+#include "os/pages/runs.h"
+
+namespace pageledger::os {
+namespace {
+
+// Each tells the kernel one thing that the attributes say.
+using Tell = Status (*)(const Interval&) noexcept;
+
+Status tell_huge_pages(const Interval& pages) noexcept {
+  const nmt::HugePages wish = pages.attributes.huge_pages();
+  if (wish == nmt::HugePages::unadvised) return not_supported("this advice cannot be taken back");
+  return pd_advise(pages.range,
+                   wish == nmt::HugePages::wanted ? Advice::huge_pages : Advice::no_huge_pages, {});
+}
+
+Status tell_dump(const Interval& pages) noexcept {
+  return pd_advise(pages.range, pages.attributes.no_dump() ? Advice::no_dump : Advice::dump, {});
+}
+
+Status tell_name(const Interval& pages) noexcept {
+  return pd_advise(pages.range, pages.attributes.named() ? Advice::name_by_tag : Advice::no_name,
+                   pages.attributes.tag().name());
+}
+
+Status tell_numa(const Interval& pages) noexcept {
+  return pd_bind(pages.range, pages.attributes.numa());
+}
+
+// An interval at a time, since the kernel changes one mapping whole or not at all.
+Status change_advice(Range range, Tell tell,
+                     absl::FunctionRef<Attributes(Attributes)> change) noexcept {
+  for (const Interval& next : nmt::IntervalsIn(range)) {
+    const Status told = tell({next.range, change(next.attributes)});
+    if (told) continue;
+    bool stuck = false;
+    for (const Interval& done : nmt::IntervalsIn({range.begin, next.range.begin})) {
+      if (change(done.attributes) == done.attributes || tell(done)) continue;
+      nmt::rewrite(done.range, change);
+      stuck = true;
+    }
+    return partly_done(told.error(), stuck);
+  }
+  nmt::rewrite(range, change);
+  return {};
+}
+
+void tell_again(Tell tell, const Interval& pages) noexcept {
+  if (!tell(pages)) nmt::count_anomaly(nmt::Anomaly::advice_lost);
+}
+
+Status check_advice(Advice advice) noexcept {
+  const Capabilities system = pd_capabilities();
+  switch (advice) {
+    case Advice::huge_pages:
+    case Advice::no_huge_pages:
+      if (system.transparent_huge_page_size != 0) return {};
+      return not_supported("this system has no transparent huge pages");
+    case Advice::no_dump:
+    case Advice::dump:
+      if (system.dump_exclusion) return {};
+      return not_supported("this system cannot leave pages out of core dumps");
+    case Advice::name_by_tag:
+    case Advice::no_name:
+      return system.mapping_names ? Status() : not_supported("this system cannot name mappings");
+  }
+  return bad_argument("the advice is none of os::Advice");
+}
+
+}  // namespace
+
+Status advise_pages(Range range, Advice advice) noexcept {
+  if (advice == Advice::no_dump || advice == Advice::dump) {
+    return change_advice(range, tell_dump, [&](Attributes old) {
+      return old.with_no_dump(advice == Advice::no_dump);
+    });
+  }
+  if (advice == Advice::name_by_tag || advice == Advice::no_name) {
+    return change_advice(range, tell_name, [&](Attributes old) {
+      return old.with_named(advice == Advice::name_by_tag);
+    });
+  }
+  const auto wish =
+      advice == Advice::huge_pages ? nmt::HugePages::wanted : nmt::HugePages::unwanted;
+  return change_advice(range, tell_huge_pages, [&](Attributes old) { return old.with(wish); });
+}
+
+void renew_advice(Range range) noexcept {
+  for (const Interval& pages : nmt::IntervalsIn(range)) {
+    const Attributes advice = pages.attributes;
+    if (advice.huge_pages() != nmt::HugePages::unadvised) tell_again(tell_huge_pages, pages);
+    if (advice.no_dump()) tell_again(tell_dump, pages);
+    if (advice.named()) tell_again(tell_name, pages);
+    if (advice.numa() != Numa::any() && pd_capabilities().numa_rebind) tell_again(tell_numa, pages);
+  }
+}
+
+void renew_names(Range range) noexcept {
+  for (const Interval& pages : nmt::IntervalsIn(range)) {
+    if (pages.attributes.named()) tell_again(tell_name, pages);
+  }
+}
+
+Status advise(void* address, std::size_t size, Advice advice) noexcept {
+  const Status possible = check_advice(advice);
+  if (!possible && possible.error().code == Errc::invalid_argument) return possible;
+  return range_call(address, size, Views::refused, Need::to_grow,
+                    [&](Range range, Survey /*found*/) {
+                      return possible ? advise_pages(range, advice) : possible;
+                    });
+}
+
+Status set_numa(void* address, std::size_t size, Numa numa) noexcept {
+  const Status possible =
+      pd_capabilities().numa_rebind
+          ? check_numa(numa)
+          : not_supported("this system cannot change the node of reserved pages");
+  if (!possible && possible.error().code == Errc::invalid_argument) return possible;
+  return range_call(
+      address, size, Views::refused, Need::to_grow, [&](Range range, Survey /*found*/) {
+        if (!possible) return possible;
+        return change_advice(range, tell_numa, [&](Attributes old) { return old.with(numa); });
+      });
+}
+
+}  // namespace pageledger::os

@@ -1,0 +1,127 @@
+// The public calls that make reservations.
+#include <algorithm>
+#include <bit>
+
+#include "os/pages/address_space.h"
+#include "os/pages/advice.h"
+#include "os/pages/call.h"
+#include "pageledger/os/reservation.h"
+
+namespace pageledger::os {
+namespace {
+
+Result<Fit> check_fit(std::size_t size, const ReserveOptions& options) noexcept {
+  const Geometry geometry = pd_geometry();
+  if (Status checked = check_size(size); !checked) return checked.error();
+  const std::size_t alignment = std::max<std::size_t>(options.alignment, 1);
+  if (!std::has_single_bit(alignment)) return bad_argument("the alignment is not a power of two");
+  if (!base::is_aligned(options.alignment_offset, geometry.page_size)) {
+    return bad_argument("the alignment offset is not a multiple of the page size");
+  }
+  if (Status checked = check_placement(options.placement, size); !checked) return checked.error();
+  const std::size_t offset = options.alignment_offset & (alignment - 1);
+  if (options.placement.kind == Placement::Kind::exactly &&
+      !base::is_aligned(base::address_of(options.placement.low) + offset, alignment)) {
+    return bad_argument("the address does not have the alignment that was asked for");
+  }
+  if (size > largest_size || alignment > largest_size) return beyond_address_space;
+  return Fit{size, std::max<std::size_t>(alignment, geometry.granularity), offset};
+}
+
+Result<NewPages> check_reserve(stacktrace::Caller caller, std::size_t size, nmt::Tag tag,
+                               const ReserveOptions& options) noexcept {
+  if (Status checked = check_access(options.access); !checked) return checked.error();
+  const Result<Fit> fit = check_fit(size, options);
+  if (!fit) return fit.error();
+  if (Status checked = check_numa(options.numa); !checked) return checked.error();
+  if (options.uncharged && !pd_capabilities().uncharged) {
+    return not_supported("this system charges every commit");
+  }
+  if (options.mappable && !pd_capabilities().mappable) {
+    return not_supported("this system has no placeholders, and so no mappable reservations");
+  }
+  return NewPages{*fit, options.placement, options.access,
+                  nmt::Attributes{}
+                      .with(nmt::Owner::reservation)
+                      .with(tag)
+                      .with(options.numa)
+                      .with_reserve_stack(nmt::page_call_stack(caller))
+                      .with_mappable(options.mappable)
+                      .with_uncharged(options.uncharged)};
+}
+
+Result<std::byte*> reserve_for(stacktrace::Caller caller, std::size_t size, nmt::Tag tag,
+                               const ReserveOptions& options) noexcept {
+  const Result<NewPages> wanted = check_reserve(caller, size, tag, options);
+  if (!wanted) return wanted.error();
+  const Result<Range> range = reserving_call(*wanted, [&] { return reserve_pages(*wanted); });
+  if (!range) return range.error();
+  return range->pointer();
+}
+
+Result<LargePages> reserve_explicit_pages(NewPages wanted, std::size_t page) noexcept {
+  const auto sizes = pd_capabilities().large_page_sizes;
+  const auto* const offered = std::find(sizes.begin(), sizes.end(), page);
+  if (page == 0 || offered == sizes.end()) {
+    return not_supported("this system has no large pages of that size");
+  }
+  wanted.attributes =
+      wanted.attributes.with_large_page_class(static_cast<unsigned>(offered - sizes.begin()) + 1);
+  const Result<Range> range = reserve_pages(wanted);
+  if (!range) return range.error();
+  return LargePages{range->pointer(), LargePages::Kind::explicit_pages, page};
+}
+
+Result<LargePages> reserve_next_best_pages(NewPages wanted) noexcept {
+  const std::size_t huge = pd_capabilities().transparent_huge_page_size;
+  bool transparent = huge != 0 && wanted.fit.size >= huge;
+  if (wanted.placement.kind == Placement::Kind::exactly) {
+    transparent = transparent && base::is_aligned(base::address_of(wanted.placement.low), huge);
+  }
+  if (transparent) wanted.fit.alignment = std::max(wanted.fit.alignment, huge);
+  const Result<Range> range = reserve_pages(wanted);
+  if (!range) return range.error();
+  if (transparent && advise_pages(*range, Advice::huge_pages)) {
+    return LargePages{range->pointer(), LargePages::Kind::transparent, huge};
+  }
+  return LargePages{range->pointer(), LargePages::Kind::ordinary, pd_geometry().page_size};
+}
+
+}  // namespace
+
+Result<std::byte*> reserve(std::size_t size, nmt::Tag tag, const ReserveOptions& options) noexcept {
+  return reserve_for(PAGELEDGER_CALLER(), size, tag, options);
+}
+
+Result<Reservation> Reservation::create(std::size_t size, nmt::Tag tag,
+                                        const ReserveOptions& options) noexcept {
+  const Result<std::byte*> address = reserve_for(PAGELEDGER_CALLER(), size, tag, options);
+  if (!address) return address.error();
+  return Reservation(*address, size);
+}
+
+Result<LargePages> reserve_large(std::size_t size, nmt::Tag tag,
+                                 const LargePageOptions& options) noexcept {
+  const std::size_t page =
+      options.page_size != 0 ? options.page_size : pd_capabilities().large_page_sizes[0];
+  if (page != 0 && (!std::has_single_bit(page) || page <= pd_geometry().page_size)) {
+    return bad_argument("the large page size is not a power of two above the page size");
+  }
+  if (page != 0 && !base::is_aligned(size, page)) {
+    return bad_argument("the size is not a multiple of the large page size");
+  }
+  if (options.access == Access::none) return bad_argument("large pages need an access");
+  const Result<NewPages> wanted = check_reserve(PAGELEDGER_CALLER(), size, tag,
+                                                {.alignment = page,
+                                                 .placement = options.placement,
+                                                 .access = options.access,
+                                                 .numa = options.numa});
+  if (!wanted) return wanted.error();
+  return reserving_call(*wanted, [&] {
+    const Result<LargePages> granted = reserve_explicit_pages(*wanted, page);
+    const bool settled = granted || !options.fallback || granted.error().partial;
+    return settled ? granted : reserve_next_best_pages(*wanted);
+  });
+}
+
+}  // namespace pageledger::os

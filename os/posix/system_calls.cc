@@ -1,0 +1,80 @@
+#include "os/posix/system_calls.h"
+
+#include <unistd.h>
+
+#include <cerrno>
+
+#include "base/compiler.h"
+#include "os/rights.h"
+
+namespace pageledger::os::posix {
+namespace {
+
+// ENOMEM also stands for too many mappings. A shared mapping joins no neighbour, so it can always
+// be unmapped again.
+bool can_make_mappings() noexcept {
+  const auto page = static_cast<std::size_t>(getpagesize());
+  void* trial =
+      mmap(nullptr, 3 * page, PROT_NONE, MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (trial == MAP_FAILED) return false;
+  const bool split = mprotect(static_cast<char*>(trial) + page, page, PROT_READ) == 0;
+  munmap(trial, 3 * page);
+  return split;
+}
+
+}  // namespace
+
+int protection_of(Access access) noexcept {
+  if (access == Access::none) return PROT_NONE;
+  return PROT_READ | (writable(access) ? PROT_WRITE : 0) | (executable(access) ? PROT_EXEC : 0);
+}
+
+bool advice_exists(int advice) noexcept {
+  // An emulator may accept every advice and do nothing; it then accepts nonsense too.
+  return madvise(nullptr, 0, advice) == 0 && madvise(nullptr, 0, -1) != 0;
+}
+
+Error memory_error(const char* otherwise) noexcept {
+  const int native = errno;
+  switch (native) {
+    case ENOMEM:
+    case EAGAIN:
+    case ENOSPC:
+    case EOVERFLOW:
+      return {Errc::out_of_memory, native,
+              can_make_mappings()
+                  ? "the system has no memory, commit charge or address space for it"
+                  : "the process has run out of mappings (vm.max_map_count) or of address space"};
+    case EACCES:
+    case EPERM:
+      return {Errc::denied, native, "the system's policy or the file's mode forbids that access"};
+    case EEXIST:
+      return {Errc::address_taken, native, "something is already mapped at that address"};
+    case ENOSYS:
+    case ENODEV:
+    case EOPNOTSUPP:
+      return {Errc::unsupported, native, otherwise};
+    case EINVAL:
+      return {Errc::invalid_argument, native, otherwise};
+    default:
+      return {Errc::io, native, otherwise};
+  }
+}
+
+Result<std::uintptr_t> map_fresh(base::Range range, int protection, int flags, int file,
+                                 std::uint64_t offset) noexcept {
+  // ThreadSanitizer turns an address that it dislikes into 0, and would keep the flag.
+  if (range.begin != 0 && PAGELEDGER_TSAN == 0) flags |= MAP_FIXED_NOREPLACE;
+  void* start =
+      mmap(range.pointer(), range.size(), protection, flags, file, static_cast<off_t>(offset));
+  if (start == MAP_FAILED) return memory_error("the kernel refused the mapping");
+  // Old kernels and qemu take the flag as a hint.
+  if (range.begin != 0 && start != range.pointer()) {
+    munmap(start, range.size());
+    errno = EEXIST;
+    return memory_error("");
+  }
+  return base::address_of(start);
+}
+
+}  // namespace pageledger::os::posix

@@ -1,0 +1,164 @@
+#include "os/stacks/threads.h"
+
+#include <atomic>
+#include <new>
+
+#include "base/thread_key.h"
+#include "nmt/anomaly.h"
+#include "nmt/pages/fork.h"
+#include "os/pages/call.h"
+#include "os/pages/runs.h"
+#include "os/stacks/guards.h"
+#include "pageledger/os/stack.h"
+
+namespace pageledger::os {
+namespace {
+
+struct ThreadRecord {
+  ThreadStack stack;
+  std::optional<nmt::Tag> tag;  // while it is registered
+  ThreadRecord* previous = nullptr;
+  ThreadRecord* next = nullptr;
+};
+
+enum class KeyPhase : std::uint8_t { absent, being_made, made };
+
+constinit base::ThreadKey thread_record_key;
+constinit std::atomic<KeyPhase> thread_record_key_phase = KeyPhase::absent;
+constinit ThreadRecord* thread_records = nullptr;  // the page lock guards the list
+
+void unregister(ThreadRecord& record) noexcept {
+  if (!record.tag) return;
+  nmt::count_thread(*record.tag, -1);
+  record.tag.reset();
+  nmt::rewrite({record.stack.guard.begin, record.stack.usable.end}, [](Attributes old) {
+    if (old.owner() != nmt::Owner::thread_stack) return old;
+    const bool keeps_guard =
+        old.guard() != nmt::GuardKind::none && old.guard() != nmt::GuardKind::system;
+    return keeps_guard ? Attributes{}.with(old.owner()).with(old.guard()) : Attributes{};
+  });
+}
+
+void register_as(ThreadRecord& record, nmt::Tag tag, StackId stack) noexcept {
+  unregister(record);
+  nmt::count_thread(tag, 1);
+  record.tag = tag;
+  const Attributes own =
+      Attributes{}.with(nmt::Owner::thread_stack).with(tag).with(nmt::new_reservation_id());
+  nmt::rewrite(record.stack.guard, [&](Attributes old) {
+    return old == Attributes{} ? own.with(nmt::GuardKind::system) : old;
+  });
+  nmt::rewrite(record.stack.usable, [&](Attributes old) {
+    if (old.state() != nmt::State::released) return old;
+    return own.with(nmt::State::reserved).with(old.guard()).with_reserve_stack(stack);
+  });
+}
+
+// libc gives the stack to a later thread, which must not find guards in it. Those in a stack from
+// os:: belong to that stack's owner.
+void retire(ThreadRecord* record) noexcept {
+  const auto from_os = [](Attributes attributes) { return attributes.made_by_os(); };
+  const Status cleared = for_each_stretch(record->stack.usable, from_os, [&](const Interval& part) {
+    return from_os(part.attributes) ? Status() : remove_guards(part.range);
+  });
+  if (!cleared) nmt::count_anomaly(nmt::Anomaly::cleanup_failed);
+  unregister(*record);
+  (record->previous != nullptr ? record->previous->next : thread_records) = record->next;
+  if (record->next != nullptr) record->next->previous = record->previous;
+  base::own_free(record, sizeof *record);
+}
+
+void retire_at_exit(void* record) {
+  const base::KeepLastError keep;
+  const nmt::Transaction transaction;
+  retire(static_cast<ThreadRecord*>(record));
+}
+
+void retire_other_threads() noexcept {
+  const nmt::Transaction transaction;
+  for (ThreadRecord* record = thread_records; record != nullptr;) {
+    ThreadRecord* next = record->next;
+    if (record != thread_record_key.get()) retire(record);
+    record = next;
+  }
+}
+
+// With no lock held, since Windows holds its own table of keys while exit calls run.
+void make_thread_record_key() noexcept {
+  KeyPhase phase = KeyPhase::absent;
+  if (thread_record_key_phase.load() == phase &&
+      thread_record_key_phase.compare_exchange_strong(phase, KeyPhase::being_made)) {
+    thread_record_key.create(retire_at_exit);
+    thread_record_key_phase = KeyPhase::made;
+  }
+  while (thread_record_key_phase != KeyPhase::made) base::yield_thread();
+}
+
+ThreadRecord* existing_thread_record() noexcept {
+  make_thread_record_key();
+  return static_cast<ThreadRecord*>(thread_record_key.get());
+}
+
+Result<ThreadRecord*> own_thread_record() noexcept {
+  const base::KeepLastError keep;
+  nmt::ensure_started();
+  if (ThreadRecord* record = existing_thread_record()) {
+    if (!record->stack.usable.empty()) return record;
+    return Error{Errc::io, 0, "libc is still finding this thread's stack, further up the call"};
+  }
+  void* block = base::own_allocate(sizeof(ThreadRecord));
+  if (block == nullptr) return tracker_out_of_memory;
+  auto* record = new (block) ThreadRecord;
+  // The key is set first, because libc may call malloc, and that may come back here.
+  const Result<ThreadStack> stack =
+      thread_record_key.set(record) ? pd_thread_stack() : tracker_out_of_memory;
+  if (!stack) {
+    thread_record_key.set(nullptr);
+    base::own_free(record, sizeof *record);
+    return stack.error();
+  }
+
+  const nmt::Transaction transaction;
+  record->stack = *stack;
+  record->next = thread_records;
+  if (thread_records != nullptr) thread_records->previous = record;
+  thread_records = record;
+  nmt::set_thread_stack_fork_hook(retire_other_threads);
+  return record;
+}
+
+}  // namespace
+
+PAGELEDGER_AT_LOAD(make_thread_record_key);
+
+Result<ThreadStack> own_thread_stack() noexcept {
+  const Result<ThreadRecord*> record = own_thread_record();
+  if (!record) return record.error();
+  return (*record)->stack;
+}
+
+Result<StackBounds> thread_stack() noexcept {
+  const Result<ThreadStack> stack = own_thread_stack();
+  if (!stack) return stack.error();
+  return StackBounds{stack->usable.pointer(), base::pointer_to(stack->usable.end)};
+}
+
+Status register_thread_stack(nmt::Tag tag) noexcept {
+  const Result<ThreadRecord*> record = own_thread_record();
+  if (!record) return record.error();
+  const StackId stack = nmt::page_call_stack(PAGELEDGER_CALLER());
+  return page_call(Need::to_grow, [&] {
+    register_as(**record, tag, stack);
+    return Status();
+  });
+}
+
+void unregister_thread_stack() noexcept {
+  const base::KeepLastError keep;
+  if (ThreadRecord* record = existing_thread_record()) {
+    const nmt::Transaction transaction;
+    unregister(*record);
+  }
+}
+
+}  // namespace pageledger::os

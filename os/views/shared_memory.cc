@@ -1,0 +1,160 @@
+#include <algorithm>
+#include <new>
+
+#include "nmt/pages/backings.h"
+#include "os/pages/call.h"
+#include "os/pages/placement.h"
+#include "os/views/state.h"
+
+namespace pageledger::os {
+namespace {
+
+Result<Range> check_offsets(const SharedMemoryState* state, std::uint64_t offset,
+                            std::uint64_t size) noexcept {
+  if (state == nullptr) return bad_argument("the SharedMemory is empty");
+  if (Status checked = check_size(size); !checked) return checked.error();
+  if (!base::is_aligned(offset, pd_geometry().page_size)) {
+    return bad_argument("the offset is not a multiple of the page size");
+  }
+  if (offset > state->size || size > state->size - offset) {
+    return bad_argument("the range goes past the end of the shared memory");
+  }
+  return Range::sized(offset, size);
+}
+
+// The first stretch of `offsets` that is not committed; empty if there is none.
+Range first_gap(nmt::Backing backing, Range offsets) noexcept {
+  while (!offsets.empty()) {
+    const nmt::BackingRun run = nmt::first_backing_run(backing, offsets);
+    if (!run.state.committed) return run.offsets;
+    offsets.begin = run.offsets.end;
+  }
+  return {};
+}
+
+template <class Visit>
+void for_each_gap(nmt::Backing backing, Range offsets, Visit visit) noexcept {
+  for (Range gap = first_gap(backing, offsets); !gap.empty();
+       gap = first_gap(backing, {gap.end, offsets.end})) {
+    visit(gap);
+  }
+}
+
+// Gives back the gaps that a failing commit has filled. Those that stay are recorded.
+Error undo_shared_commit(const SharedMemoryState& state, Range offsets, StackId stack,
+                         Error error) noexcept {
+  for_each_gap(state.backing, offsets, [&](Range gap) {
+    if (pd_capabilities().shared_uncommit && pd_uncommit_shared(state.handle, gap)) return;
+    nmt::set_backing_state(state.backing, gap, {true, stack});
+    error.partial = true;
+  });
+  return error;
+}
+
+Status commit_shared(const SharedMemoryState& state, Range offsets, StackId stack) noexcept {
+  for (Range gap = first_gap(state.backing, offsets); !gap.empty();
+       gap = first_gap(state.backing, {gap.end, offsets.end})) {
+    if (const Status done = pd_commit_shared(state.handle, gap); !done) {
+      return undo_shared_commit(state, {offsets.begin, gap.begin}, stack, done.error());
+    }
+  }
+  nmt::set_backing_state(state.backing, offsets, {true, stack});
+  return {};
+}
+
+Status open_shared(SharedMemoryState& state, std::string_view name, bool committed,
+                   StackId stack) noexcept {
+  const Result<NativeHandle> handle = pd_create_shared(name, state.size, state.executable);
+  if (!handle) return handle.error();
+  state.handle = *handle;
+  state.backing = nmt::open_backing({name, state.tag, state.size, stack});
+  const Status filled = committed ? commit_shared(state, {0, state.size}, stack) : Status();
+  if (!filled) {
+    nmt::close_backing(state.backing);
+    pd_close(state.handle);
+  }
+  return filled;
+}
+
+}  // namespace
+
+bool SharedMemoryState::all_committed(Range offsets) const noexcept {
+  return first_gap(backing, offsets).empty();
+}
+
+void SharedMemoryState::drop_reference() noexcept {
+  if (--references != 0) return;
+  nmt::close_backing(backing);
+  base::own_free(this, sizeof *this);
+}
+
+Result<SharedMemory> SharedMemory::create(std::string_view name, std::uint64_t size, nmt::Tag tag,
+                                          const SharedMemoryOptions& options) noexcept {
+  if (name.empty() || name.size() > nmt::max_backing_name ||
+      name.find('\0') != std::string_view::npos) {
+    return bad_argument("the name is empty, longer than 200 bytes, or holds a NUL");
+  }
+  if (Status checked = check_size(size); !checked) return checked.error();
+  if (size > largest_size) return beyond_address_space;
+  const StackId stack = nmt::page_call_stack(PAGELEDGER_CALLER());
+  void* block = base::own_allocate(sizeof(SharedMemoryState));
+  if (block == nullptr) return tracker_out_of_memory;
+  auto* state =
+      new (block) SharedMemoryState{.size = size, .tag = tag, .executable = options.executable};
+
+  const Status opened = Gate::pass([&](Gate& gate) {
+    return page_call(Need::to_shrink, [&]() -> Status {
+      if (!nmt::prepare_backings()) return tracker_out_of_memory;
+      const Status admitted = gate.admit(tag, options.committed ? size : 0);
+      return admitted ? open_shared(*state, name, options.committed, stack) : admitted;
+    });
+  });
+  if (opened) return SharedMemoryState::wrap(state);
+  base::own_free(state, sizeof *state);
+  return opened.error();
+}
+
+SharedMemory::~SharedMemory() {
+  if (state_ == nullptr) return;
+  const base::KeepLastError keep;
+  pd_close(state_->handle);
+  const nmt::Transaction transaction;
+  state_->drop_reference();
+}
+
+std::uint64_t SharedMemory::size() const noexcept { return state_ != nullptr ? state_->size : 0; }
+
+NativeHandle SharedMemory::native_handle() const noexcept {
+  return state_ != nullptr ? state_->handle : no_handle;
+}
+
+Status SharedMemory::commit(std::uint64_t offset, std::uint64_t size) noexcept {
+  const Result<Range> offsets = check_offsets(state_, offset, size);
+  if (!offsets) return offsets.error();
+  const StackId stack = nmt::page_call_stack(PAGELEDGER_CALLER());
+  return Gate::pass([&](Gate& gate) {
+    return page_call(Need::to_shrink, [&]() -> Status {
+      if (!nmt::prepare_backings()) return tracker_out_of_memory;
+      std::size_t fresh = 0;
+      for_each_gap(state_->backing, *offsets, [&](Range gap) { fresh += gap.size(); });
+      const Status admitted = fresh == 0 ? Status() : gate.admit(state_->tag, fresh);
+      return admitted ? commit_shared(*state_, *offsets, stack) : admitted;
+    });
+  });
+}
+
+Status SharedMemory::uncommit(std::uint64_t offset, std::uint64_t size) noexcept {
+  const Result<Range> offsets = check_offsets(state_, offset, size);
+  if (!offsets) return offsets.error();
+  if (!pd_capabilities().shared_uncommit) {
+    return not_supported("this system cannot give back part of shared memory");
+  }
+  return page_call(Need::to_shrink, [&]() -> Status {
+    if (!nmt::prepare_backings()) return tracker_out_of_memory;
+    const Status done = pd_uncommit_shared(state_->handle, *offsets);
+    if (done) nmt::set_backing_state(state_->backing, *offsets, {});
+    return done;
+  });
+}
+
+}  // namespace pageledger::os

@@ -1,0 +1,53 @@
+// What the files of the Windows back end share.
+#pragma once
+
+#include <windows.h>
+
+#include <cstdint>
+
+#include "pageledger/os/access.h"
+#include "pageledger/os/result.h"
+
+namespace pageledger::os::windows {
+
+// Newer than some of the headers that the library builds with.
+inline constexpr DWORD mem_coalesce_placeholders = 0x1;
+inline constexpr DWORD mem_preserve_placeholder = 0x2;
+inline constexpr DWORD mem_replace_placeholder = 0x4000;
+inline constexpr DWORD mem_reserve_placeholder = 0x40000;
+
+// The layouts of MEM_ADDRESS_REQUIREMENTS and MEM_EXTENDED_PARAMETER.
+struct AddressRequirements {
+  void* lowest = nullptr;
+  void* highest = nullptr;
+  SIZE_T alignment = 0;
+};
+struct ExtendedParameter {
+  enum class Type : std::uint64_t { address_requirements = 1, numa_node = 2 };
+  Type type = Type::address_requirements;
+  std::uint64_t value = 0;
+};
+
+// Null before Windows 10 version 1803.
+struct NewerCalls {
+  void*(WINAPI* virtual_alloc2)(HANDLE, void*, SIZE_T, ULONG, ULONG, ExtendedParameter*,
+                                ULONG) = nullptr;
+  void*(WINAPI* map_view_of_file3)(HANDLE, HANDLE, void*, ULONG64, SIZE_T, ULONG, ULONG,
+                                   ExtendedParameter*, ULONG) = nullptr;
+};
+// The first call may take the loader's lock. pd_geometry makes it, before any lock of ours is held.
+NewerCalls newer_calls() noexcept;
+
+DWORD protection_of(Access access, bool copy_on_write = false) noexcept;
+Access access_of(DWORD protection) noexcept;
+
+// From GetLastError. `otherwise` is the text where that itself names no cause.
+Error memory_error(const char* otherwise) noexcept;
+// The same for a call that asked for new addresses.
+Error placement_error() noexcept;
+
+inline Status memory_status(BOOL succeeded, const char* otherwise) noexcept {
+  return succeeded != 0 ? Status() : memory_error(otherwise);
+}
+
+}  // namespace pageledger::os::windows
