@@ -14,5 +14,8 @@ set(CMAKE_C_STANDARD_INCLUDE_DIRECTORIES ${arm64}/usr/include/aarch64-linux-gnu)
 set(CMAKE_CXX_STANDARD_INCLUDE_DIRECTORIES ${CMAKE_C_STANDARD_INCLUDE_DIRECTORIES})
 set(CMAKE_EXE_LINKER_FLAGS_INIT -Wl,-rpath-link,${arm64_libraries})
 
+# With 64 KiB pages, qemu 7.2 faults on SVE reads of the loader's last page. The standard's cipher
+# for pointer authentication is slow to emulate.
 set(CMAKE_CROSSCOMPILING_EMULATOR
-    qemu-aarch64 -L /usr/aarch64-linux-gnu -E LD_LIBRARY_PATH=${arm64_libraries})
+    qemu-aarch64 -cpu max,sve=off,pauth-impdef=on -L /usr/aarch64-linux-gnu
+    -E LD_LIBRARY_PATH=${arm64_libraries})
