@@ -26,19 +26,20 @@ struct Mismatch {
 
 // Each tracked range that the kernel lacks, or has in another state or with another access, in
 // address order. Other threads may go on with their calls; a range that they change throughout the
-// audit is left out. Of records it checks only that their committed pages and views exist.
+// audit is left out. Of a record it checks only that its bytes are mapped.
 PAGELEDGER_API Result<std::vector<Mismatch>> audit();
 
 // What is known of any address, as lines of text: its region, state, tag and guard, or the heap
 // block that it starts or lies just inside, with their stacks. It never faults.
 PAGELEDGER_API std::string describe(const void* address);
 
-// The rest is for signal handlers, exception filters and debuggers. It does not allocate or wait
-// for a lock, leaves errno and GetLastError alone, and works inside an interrupted page or heap
+// The rest is for signal handlers, exception filters and debuggers. It does not allocate or
+// block, leaves errno and GetLastError alone, and works inside an interrupted page or heap
 // call. A descriptor is the C library's, on Windows too.
 
 // Like describe above, but frames are bare addresses. Cuts the text to fit, ends it with a NUL
-// unless `size` is 0, and returns its whole length without the NUL, as snprintf does.
+// unless `size` is 0, and returns its whole length without the NUL, as snprintf does. While
+// a page call is stopped half way it cannot see regions, and says so.
 PAGELEDGER_API std::size_t describe(const void* address, char* buffer, std::size_t size) noexcept;
 
 // The same text. In gdb: call pageledger::os::write_description(2, address)

@@ -1,0 +1,14 @@
+// Books what the kernel has measured to tags, regions and the parts of RSS.
+#pragma once
+
+#include "nmt/snapshot_data.h"
+#include "os/inspect/claims.h"
+#include "os/inspect/probe.h"
+
+namespace pageledger::os {
+
+// Sets every residency of `data`, its mappings, and its process but for the limit. The
+// measurement's parts were cut by `claims`, whose tracked pages include each region of `data`.
+void book_measurement(Measurement measurement, const Claims& claims, nmt::SnapshotData& data);
+
+}  // namespace pageledger::os
