@@ -1,5 +1,5 @@
 // Limits and fault injection, as the page layer sees them. It reports every change in committed
-// bytes here, limit or not. Only `handle_refusal` takes a lock or calls the user.
+// bytes here, limit or not. A charge takes no lock. Arenas charge their chunks the same way.
 #pragma once
 
 #include <cstdint>
@@ -12,12 +12,17 @@ namespace pageledger::nmt {
 
 using Refusal = LimitEvent;
 
-// Charges the tag and the total, or neither. Call it before the system call, under LockId::pages.
+// Charges the tag and the total, or neither. Call it before the system call, under LockId::pages or
+// during a Visit, which keep a fork out.
 [[nodiscard]] std::optional<Refusal> charge_committed(Tag tag, std::uint64_t bytes) noexcept;
 void force_charge_committed(Tag tag, std::uint64_t bytes) noexcept;
 void uncharge_committed(Tag tag, std::uint64_t bytes) noexcept;
 
-// Checks only the tag that receives. Call it under LockId::pages.
+// What `charge_committed` would say, with the same rules. It charges nothing.
+[[nodiscard]] std::optional<Refusal> would_refuse(Tag tag, std::uint64_t bytes) noexcept;
+
+// Checks only the tag that receives. Call it under LockId::pages or
+// during a Visit, which keep a fork out.
 [[nodiscard]] std::optional<Refusal> move_committed(Tag from, Tag to, std::uint64_t bytes) noexcept;
 void force_move_committed(Tag from, Tag to, std::uint64_t bytes) noexcept;
 

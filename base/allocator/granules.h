@@ -1,0 +1,22 @@
+// Which addresses are mimalloc's, as learnt from the blocks that it returns. Its own
+// mi_is_in_heap_region misses the free segments that it keeps, and can fault in version 2.0.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "base/range.h"
+
+namespace pageledger::base::allocator {
+
+// mimalloc's mappings are aligned to at least this much.
+inline constexpr std::size_t granule_size = std::size_t{4} << 20;
+
+void note_block(Range block) noexcept;
+
+// Only a huge block has a mapping of its own, which goes when it is freed.
+void forget_block(Range block) noexcept;
+
+bool owns(std::uintptr_t address) noexcept;  // takes no lock, and is signal-safe
+
+}  // namespace pageledger::base::allocator

@@ -1,0 +1,42 @@
+#include "base/process.h"
+
+#include <fcntl.h>
+#include <linux/membarrier.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <ctime>
+
+#include "base/system.h"
+
+namespace pageledger::base {
+
+std::uint64_t resident_bytes() noexcept {
+  const KeepLastError keep;
+  const int file = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
+  if (file < 0) return 0;
+  std::array<char, 64> text{};
+  const ssize_t size = TEMP_FAILURE_RETRY(read(file, text.data(), text.size()));
+  close(file);
+  char* end = text.data() + std::max<ssize_t>(size, 0);
+  const char* gap = std::find(text.data(), end, ' ');  // the second figure is the one
+  std::uint64_t pages = 0;
+  if (gap != end) std::from_chars(gap + 1, end, pages);
+  return pages * static_cast<std::uint64_t>(getpagesize());
+}
+
+void fence_all_threads() noexcept {
+  const KeepLastError keep;
+  if (syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0) == 0 &&
+      syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0) == 0) {
+    return;
+  }
+  // Before Linux 4.14. No processor holds a store back for anything like this long.
+  timespec wait{.tv_sec = 0, .tv_nsec = 1'000'000};
+  TEMP_FAILURE_RETRY(nanosleep(&wait, &wait));
+}
+
+}  // namespace pageledger::base

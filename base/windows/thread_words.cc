@@ -1,0 +1,73 @@
+#include "base/thread_words.h"
+
+#include <windows.h>
+
+#include <atomic>
+
+#include "base/compiler.h"
+#include "base/system.h"
+
+namespace pageledger::base {
+namespace {
+
+// TLS slots, not FLS: fibers share their thread's words, and deleting one ends nothing. Each entry
+// is a slot's index plus one.
+constinit std::array<std::atomic<DWORD>, thread_word_count> word_slots{};
+constinit std::atomic<void (*)()> exit_function = nullptr;
+
+// Where winternl.h puts TlsSlots, in pointers from the start of the thread's environment block.
+constexpr std::size_t first_slot_in_block = sizeof(void*) == 8 ? 0x1480 / 8 : 0xe10 / 4;
+
+PAGELEDGER_NOINLINE std::uintptr_t read_far_slot(DWORD slot) noexcept {
+  if (slot == TLS_OUT_OF_INDEXES) return 0;
+  const DWORD last_error = GetLastError();  // TlsGetValue clears it
+  const auto value = reinterpret_cast<std::uintptr_t>(TlsGetValue(slot));
+  SetLastError(last_error);
+  return value;
+}
+
+void NTAPI on_loader_event(void* /*module*/, DWORD reason, void* /*reserved*/) {
+  const auto on_exit = exit_function.load(std::memory_order_acquire);
+  if (reason == DLL_THREAD_DETACH && on_exit != nullptr) on_exit();
+}
+
+}  // namespace
+
+// The loader calls the functions in the sections .CRT$XL*, after a thread's FLS callbacks.
+#ifdef _MSC_VER
+#pragma comment(linker, "/INCLUDE:_tls_used")
+#pragma comment(linker, "/INCLUDE:pageledger_thread_callback")
+#pragma section(".CRT$XLE", read)
+extern "C" __declspec(allocate(".CRT$XLE"))
+#else
+extern "C" __attribute__((section(".CRT$XLE"), used))
+#endif
+    const PIMAGE_TLS_CALLBACK pageledger_thread_callback = on_loader_event;
+
+std::uintptr_t thread_word(ThreadWord word) noexcept {
+  const DWORD slot = word_slots[static_cast<std::size_t>(word)].load(std::memory_order_acquire) - 1;
+  if (slot >= TLS_MINIMUM_AVAILABLE) return read_far_slot(slot);
+#if defined(_M_X64) || defined(__x86_64__)
+  return __readgsqword(static_cast<DWORD>((first_slot_in_block + slot) * sizeof(void*)));
+#else
+  return reinterpret_cast<const std::uintptr_t*>(NtCurrentTeb())[first_slot_in_block + slot];
+#endif
+}
+
+bool set_thread_word(ThreadWord word, std::uintptr_t value) noexcept {
+  const KeepLastError keep;
+  std::atomic<DWORD>& entry = word_slots[static_cast<std::size_t>(word)];
+  if (entry.load() == 0) {
+    const DWORD slot = TlsAlloc();
+    if (slot == TLS_OUT_OF_INDEXES) return false;
+    DWORD none = 0;
+    if (!entry.compare_exchange_strong(none, slot + 1)) TlsFree(slot);
+  }
+  return TlsSetValue(entry.load() - 1, reinterpret_cast<void*>(value)) != 0;
+}
+
+void set_thread_exit(void (*on_exit)()) noexcept { exit_function.store(on_exit); }
+
+void arm_thread_exit() noexcept {}  // the loader tells of every thread
+
+}  // namespace pageledger::base

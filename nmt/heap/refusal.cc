@@ -1,0 +1,75 @@
+// What follows when a limit refuses a call.
+#include <atomic>
+
+#include "base/check.h"
+#include "base/fixed_text.h"
+#include "base/lock.h"
+#include "base/own_pages.h"
+#include "base/system.h"
+#include "nmt/heap/figures.h"
+#include "nmt/heap/gauge.h"
+#include "nmt/heap/thread_context.h"
+#include "nmt/limits.h"
+#include "nmt/report/brief_summary.h"
+#include "nmt/startup.h"
+
+namespace pageledger::nmt {
+namespace {
+
+struct InstalledHandler {
+  LimitHandler function = nullptr;
+  void* context = nullptr;
+};
+
+constinit InstalledHandler installed_handler;  // under LockId::limits
+constinit std::atomic<bool> ending_at_limit = false;
+
+bool handler_asks_for_retry(const Refusal& refusal) noexcept {
+  InstalledHandler handler;
+  {
+    const base::Hold hold(base::LockId::limits);
+    handler = installed_handler;
+  }
+  if (handler.function == nullptr) return false;
+  const base::KeepLastError keep;
+  change_thread_context([](ThreadContext& context) { context.in_limit_handler = true; });
+  const bool retry = handler.function(refusal, handler.context);
+  change_thread_context([](ThreadContext& context) { context.in_limit_handler = false; });
+  return retry;
+}
+
+// It allocates nothing: the host's malloc may be what has just reached the limit.
+[[noreturn]] void end_at_limit(const Refusal& refusal) noexcept {
+  // The first thread to get here writes the report.
+  if (ending_at_limit.exchange(true)) {
+    for (;;) base::yield_thread();
+  }
+  constexpr int standard_error = 2;
+  write_brief_summary(standard_error, total(), usage,
+                      base::own_pages_usage().committed + heap_header_bytes());
+  base::FixedText<1280> text;
+  text << (refusal.total ? "the total limit of " : "the limit of ") << refusal.limit
+       << " bytes was reached: tag \"" << base::Untrusted{refusal.tag.name()} << "\" asked for "
+       << refusal.requested << " more with " << refusal.used << " in use";
+  base::fatal(text.view());
+}
+
+}  // namespace
+
+void set_limit_handler(LimitHandler handler, void* context) noexcept {
+  ensure_started();
+  const base::Hold hold(base::LockId::limits);
+  installed_handler = {handler, context};
+}
+
+bool handle_refusal(const Refusal& refusal, Attempt attempt) noexcept {
+  base::check_no_lock_held();
+  // The handler's own calls merely fail, so that it gets to finish.
+  if (thread_context().in_limit_handler) return false;
+  if (attempt == Attempt::first && handler_asks_for_retry(refusal)) return true;
+  const Gauge& gauge = refusal.total ? total_gauge : gauge_of(refusal.tag);
+  if (gauge.action() == OnLimit::fatal) end_at_limit(refusal);
+  return false;
+}
+
+}  // namespace pageledger::nmt

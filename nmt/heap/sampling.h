@@ -1,0 +1,32 @@
+// Decides which allocations get a stack.
+#pragma once
+
+#include <cstddef>
+
+#include "nmt/heap/sites.h"
+#include "nmt/heap/thread_state.h"
+#include "stacktrace/caller.h"
+#include "stacktrace/capture.h"
+
+namespace pageledger::nmt {
+
+// Reads the level and the interval again, and draws a new gap.
+void restart_sampling(ThreadState& state) noexcept;
+
+// For a thread without a state, and for one that has reached its sample point.
+Origin sample_origin(ThreadState* state, std::size_t size, Tag tag, Source source,
+                     stacktrace::Caller caller) noexcept;
+
+// Call it once for each allocation on the slow path, outside a Visit.
+PAGELEDGER_ALWAYS_INLINE Origin origin_of_allocation(ThreadState* state, std::size_t size, Tag tag,
+                                                     Source source,
+                                                     stacktrace::Caller caller) noexcept {
+  if (state != nullptr) {
+    if (state->interval == 0) return {.site = site_of({stacktrace::capture(caller), tag, source})};
+    state->allocated += size;
+    if (state->allocated < state->sample_at) return {};
+  }
+  return sample_origin(state, size, tag, source, caller);
+}
+
+}  // namespace pageledger::nmt

@@ -1,0 +1,117 @@
+#include "nmt/heap/sites.h"
+
+#include <array>
+#include <cmath>
+#include <new>
+
+#include "base/atomics.h"
+#include "base/lock.h"
+#include "base/pool.h"
+#include "nmt/anomaly.h"
+#include "nmt/tags.h"
+#include "stacktrace/intern_table.h"
+
+namespace pageledger::nmt {
+namespace {
+
+using stacktrace::InternTable;
+static_assert(InternTable::id_bits + 1 == site_id_bits);
+
+constexpr std::size_t sites_per_page = 256;
+using SitePage = std::array<Site, sites_per_page>;
+
+constinit InternTable site_keys;
+constinit std::array<std::atomic<SitePage*>, (1U << InternTable::id_bits) / sites_per_page>
+    site_pages{};
+
+constexpr int key_tag_shift = 32;
+constexpr int key_source_shift = 48;
+constexpr int key_sampled_shift = 56;
+
+PAGELEDGER_COLD bool add_site_page(std::uint32_t index) noexcept {
+  if (index == 0) {
+    count_anomaly(Anomaly::too_many_sites);
+    return false;
+  }
+  const base::Hold hold(base::LockId::sites);
+  if (find_site(index) != nullptr) return true;
+  void* storage = base::own_allocate(sizeof(SitePage));
+  if (storage == nullptr) {
+    count_anomaly(Anomaly::tracker_out_of_memory);
+    return false;
+  }
+  site_pages[index / sites_per_page].store(new (storage) SitePage, std::memory_order_release);
+  return true;
+}
+
+// What one block adds to its site.
+struct SiteShare {
+  SiteShare(std::size_t size, Origin origin) noexcept : bytes(static_cast<std::int64_t>(size)) {
+    if (!is_sampled(origin.site)) return;
+    const double weight = origin.weight;
+    const auto exact = static_cast<double>(size);
+    bytes = std::llround(exact * weight);
+    blocks = std::llround(weight * Site::block_fractions);
+    // A block that is counted 1 / p times with probability p has the variance s^2 (1 - p) / p. That
+    // too is seen only with probability p, and so counts 1 / p times.
+    variance = exact * exact * weight * (weight - 1);
+  }
+
+  std::int64_t bytes;
+  std::int64_t blocks = 1;
+  double variance = 0;
+};
+
+void add_variance(std::atomic<double>& sum, double variance) noexcept {
+  if (variance == 0) return;
+  for (double seen = sum.load(); !sum.compare_exchange_weak(seen, seen + variance);) {
+  }
+}
+
+}  // namespace
+
+void Site::add(std::size_t size, Origin origin) noexcept {
+  const SiteShare share(size, origin);
+  base::raise_to(peak, bytes.fetch_add(share.bytes) + share.bytes);
+  blocks.fetch_add(share.blocks);
+  allocated_bytes.fetch_add(share.bytes);
+  allocated_blocks.fetch_add(share.blocks);
+  add_variance(variance, share.variance);
+  add_variance(allocated_variance, share.variance);
+}
+
+void Site::remove(std::size_t size, Origin origin) noexcept {
+  const SiteShare share(size, origin);
+  bytes.fetch_sub(share.bytes);
+  blocks.fetch_sub(share.blocks);
+  add_variance(variance, -share.variance);
+}
+
+SiteId site_of(SiteKey key) noexcept {
+  const std::uint32_t sampled = key.sampled ? 1 : 0;
+  const std::uint64_t word = static_cast<std::uint32_t>(key.stack) |
+                             std::uint64_t{TagIndex::of(key.tag)} << key_tag_shift |
+                             static_cast<std::uint64_t>(key.source) << key_source_shift |
+                             std::uint64_t{sampled} << key_sampled_shift;
+  const std::uint32_t index = site_keys.intern({&word, 1});
+  if ((index == 0 || find_site(index) == nullptr) && !add_site_page(index)) return SiteId::none;
+  return SiteId{index << 1 | sampled};
+}
+
+std::uint32_t site_count() noexcept { return site_keys.size(); }
+
+SiteKey site_key(std::uint32_t index) noexcept {
+  const InternTable::Words words = site_keys.words_of(index);
+  if (words.empty()) return {};
+  return {.stack = stacktrace::StackId{static_cast<std::uint32_t>(words[0])},
+          .tag = TagIndex::tag_at(static_cast<std::uint16_t>(words[0] >> key_tag_shift)),
+          .source = Source{static_cast<std::uint8_t>(words[0] >> key_source_shift)},
+          .sampled = (words[0] >> key_sampled_shift) != 0};
+}
+
+Site* find_site(std::uint32_t index) noexcept {
+  SitePage* page = site_pages[index / sites_per_page].load(std::memory_order_acquire);
+  return page == nullptr ? nullptr : &(*page)[index % sites_per_page];
+}
+
+}  // namespace pageledger::nmt

@@ -1,0 +1,134 @@
+#include "nmt/heap/thread_state.h"
+
+#include <new>
+
+#include "base/lock.h"
+#include "base/pool.h"
+#include "base/range.h"
+#include "base/system.h"
+#include "nmt/heap/faults.h"
+#include "nmt/heap/gauge.h"
+#include "nmt/heap/level.h"
+#include "nmt/heap/poisson.h"
+#include "nmt/heap/sampling.h"
+#include "nmt/heap/thread_context.h"
+#include "nmt/heap/visit.h"
+
+namespace pageledger::nmt {
+namespace {
+
+constinit std::atomic<ThreadState*> all_states = nullptr;
+constinit ThreadState* unused_states = nullptr;  // under LockId::threads
+
+void close_cells(ThreadState& state) noexcept {
+  state.cells.for_each([](Cell& cell) { tag_gauges[cell.tag].close(cell); });
+  total_gauge.close(state.total);
+}
+
+ThreadState* take_state() noexcept {
+  const base::Hold hold(base::LockId::threads);
+  ThreadState* state = unused_states;
+  if (state != nullptr) {
+    unused_states = state->next_unused;
+  } else if (void* storage = base::own_allocate(sizeof(ThreadState))) {
+    state = new (storage) ThreadState;
+    state->next = all_states.load();
+    total_gauge.attach(state->total);
+    all_states.store(state);
+  } else {
+    return nullptr;
+  }
+  state->in_use.store(true);
+  return state;
+}
+
+void retire_state(ThreadState& state) noexcept {
+  {
+    const Visit visit(&state);
+    close_cells(state);
+    if (SiteCache* sites = state.sites.load()) sites->flush();
+  }
+  const base::Hold hold(base::LockId::threads);
+  state.epoch = 0;
+  state.slow_at.store(0);
+  state.in_use.store(false);
+  state.next_unused = unused_states;
+  unused_states = &state;
+}
+
+void on_thread_exit() noexcept {
+  const base::KeepLastError keep;
+  change_thread_context([](ThreadContext& context) { context.exiting = true; });
+  ThreadState* state = existing_state();
+  if (state == nullptr) return;
+  {
+    const Visit visit(state);
+    state->cache.flush();
+    base::allocator::finish_thread();
+  }
+  base::set_thread_word(base::ThreadWord::heap_fast_path, 0);
+  base::set_thread_word(base::ThreadWord::heap_state, 0);
+  retire_state(*state);
+}
+
+ThreadState* make_state() noexcept {
+  const Level level = level_for_heap_call();
+  if (thread_context().exiting) return nullptr;
+  watch_thread_exits();
+  ThreadState* state = take_state();
+  if (state == nullptr) return nullptr;
+  if (!base::set_thread_word(base::ThreadWord::heap_state, base::address_of(state))) {
+    retire_state(*state);
+    return nullptr;
+  }
+  state->random = fresh_seed();
+  if (level != Level::off) {
+    base::set_thread_word(base::ThreadWord::heap_fast_path, base::address_of(state));
+  }
+  base::arm_thread_exit();  // last, since it may come back here through the host's malloc
+  return state;
+}
+
+}  // namespace
+
+constinit std::atomic<std::uint64_t> settings_epoch = 1;
+
+ThreadState* make_or_refresh_state() noexcept {
+  const base::KeepLastError keep;
+  ThreadState* state = existing_state() != nullptr ? existing_state() : make_state();
+  if (state == nullptr) return nullptr;
+  const Visit visit(state);
+  state->epoch = settings_epoch.load();
+  state->level = current_level();
+  state->faults_planned = any_faults_planned();
+  restart_sampling(*state);
+  close_cells(*state);
+  state->cache.flush();
+  return state;
+}
+
+void announce_settings() noexcept {
+  settings_epoch.fetch_add(1);
+  for (ThreadState* state = first_state(); state != nullptr; state = state->next) {
+    state->slow_at.store(0);
+  }
+}
+
+ThreadState* first_state() noexcept { return all_states.load(); }
+
+void watch_thread_exits() noexcept { base::set_thread_exit(on_thread_exit); }
+
+void retire_other_states() noexcept {
+  for (ThreadState* state = first_state(); state != nullptr; state = state->next) {
+    if (state == existing_state() || !state->in_use.load()) continue;
+    // The fork may have caught the thread on the fast path, between a tag's cell and the total's.
+    std::int64_t bytes = 0;
+    state->cells.for_each([&](const Cell& cell) { bytes += cell.bytes.get(); });
+    state->total.bytes.set(bytes);
+    state->visits.store(0);
+    state->cache.abandon();
+    retire_state(*state);
+  }
+}
+
+}  // namespace pageledger::nmt

@@ -1,0 +1,76 @@
+// All that the heap keeps for one thread.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+#include "base/thread_words.h"
+#include "nmt/heap/block_cache.h"
+#include "nmt/heap/cell.h"
+#include "nmt/heap/cell_table.h"
+#include "nmt/heap/site_cache.h"
+#include "pageledger/nmt/level.h"
+
+namespace pageledger::nmt {
+
+// States are never freed. That of a thread that has exited goes to the next new one, counts and
+// all, so readers need no lock and the tracker grows only with the threads that are alive at once.
+struct alignas(64) ThreadState {
+  CellTable cells;
+  // An allocation that takes `allocated` this far leaves the fast path. Another thread sets it to 0
+  // to have this one look at the settings.
+  std::atomic<std::uint64_t> slow_at = 0;
+  std::uint64_t allocated = 0;  // since the last sample
+  Cell total;
+  BlockCache cache;
+
+  // The settings as of `epoch`.
+  std::uint64_t epoch = 0;
+  Level level = Level::summary;
+  bool faults_planned = false;
+  std::uint64_t interval = 0;  // 0 where every block gets a stack
+
+  std::uint64_t sample_at = 0;  // as a value of `allocated`
+  std::uint64_t random = 0;
+  std::atomic<std::uint32_t> visits = 0;  // see Visit
+  std::atomic<SiteCache*> sites = nullptr;
+
+  std::atomic<bool> in_use = false;
+  ThreadState* next = nullptr;  // of all states
+  ThreadState* next_unused = nullptr;
+};
+
+// Null until the thread's first heap call, once it is exiting, and always at Level::off.
+PAGELEDGER_ALWAYS_INLINE ThreadState* fast_path_state() noexcept {
+  return reinterpret_cast<ThreadState*>(base::thread_word(base::ThreadWord::heap_fast_path));
+}
+
+inline ThreadState* existing_state() noexcept {
+  return reinterpret_cast<ThreadState*>(base::thread_word(base::ThreadWord::heap_state));
+}
+
+extern constinit std::atomic<std::uint64_t> settings_epoch;
+ThreadState* make_or_refresh_state() noexcept;
+
+// Starts the library, fixes the level's side of `off`, and returns the thread's state with its
+// settings up to date. Null in a thread's last destructors and when the tracker has no memory:
+// such a call is counted all the same, only slowly.
+PAGELEDGER_ALWAYS_INLINE ThreadState* state_for_heap_call() noexcept {
+  ThreadState* state = existing_state();
+  if (state != nullptr && state->epoch == settings_epoch.load(std::memory_order_relaxed)) {
+    return state;
+  }
+  return make_or_refresh_state();
+}
+
+// Call it after changing a setting. Before its next allocation each thread reads them again, and
+// gives back its cached blocks and what it holds in advance of the limits. It takes no lock.
+void announce_settings() noexcept;
+
+ThreadState* first_state() noexcept;  // of all, in use or not
+void watch_thread_exits() noexcept;
+
+// In the child of a fork: retires the states of the threads that did not come along.
+void retire_other_states() noexcept;
+
+}  // namespace pageledger::nmt

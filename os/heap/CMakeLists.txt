@@ -1,0 +1,1 @@
+pageledger_add_folders(.)

@@ -1,0 +1,134 @@
+#include "pageledger/os/arena.h"
+
+#include <bit>
+#include <new>
+
+#include "base/range.h"
+#include "nmt/heap/gauge.h"
+#include "nmt/heap/sampling.h"
+#include "nmt/heap/side_table.h"
+#include "nmt/heap/site_counting.h"
+#include "nmt/heap/visit.h"
+#include "os/heap/attempt.h"
+#include "os/heap/storage.h"
+
+namespace pageledger::os {
+
+// Stands at the start of its chunk.
+struct alignas(heap::plain_alignment) detail::ArenaChunk {
+  std::byte* start() noexcept { return reinterpret_cast<std::byte*>(this); }
+
+  ArenaChunk* previous = nullptr;
+  std::size_t size = 0;
+  nmt::Origin origin;
+};
+
+namespace {
+
+using detail::ArenaChunk;
+
+constexpr std::size_t largest_doubled_chunk = std::size_t{1} << 20;
+
+void count_arenas(nmt::Tag tag, std::int64_t change) noexcept {
+  nmt::ThreadState* state = nmt::state_for_heap_call();
+  if (!heap::counts(state)) return;
+  const nmt::Visit visit(state);
+  nmt::gauge_of(tag).add_arenas(change);
+  nmt::total_gauge.add_arenas(change);
+}
+
+void count_arena_bytes(nmt::Tag tag, std::int64_t change) noexcept {
+  nmt::gauge_of(tag).add_arena_bytes(change);
+  nmt::total_gauge.add_arena_bytes(change);
+}
+
+// A chunk of `wanted` bytes, or of `needed` where a limit has room for no more.
+ArenaChunk* try_to_take_chunk(nmt::ThreadState* state, nmt::Tag tag, std::size_t needed,
+                              std::size_t wanted, std::optional<nmt::Refusal>& refusal) noexcept {
+  const nmt::Visit visit(state);
+  const bool counted = heap::counts(state);
+  std::size_t size = wanted;
+  if (counted && nmt::charge_committed(tag, wanted)) {
+    size = needed;
+    refusal = nmt::charge_committed(tag, needed);
+    if (refusal) return nullptr;
+  }
+  std::byte* storage = heap::take_storage(state, {size}, heap::Fill::none);
+  if (storage == nullptr) {
+    if (counted) nmt::uncharge_committed(tag, size);
+    return nullptr;
+  }
+  if (counted) count_arena_bytes(tag, static_cast<std::int64_t>(size));
+  return new (storage) ArenaChunk{.size = size, .origin = {}};
+}
+
+ArenaChunk* take_chunk(nmt::Tag tag, std::size_t needed, std::size_t wanted,
+                       stacktrace::Caller caller) noexcept {
+  nmt::ThreadState* state = nmt::state_for_heap_call();
+  if (heap::counts(state) && heap::fails_by_injection(state, tag)) return heap::fail(ENOMEM);
+  auto* chunk = static_cast<ArenaChunk*>(heap::with_one_retry(
+      [&](auto& refusal) { return try_to_take_chunk(state, tag, needed, wanted, refusal); }));
+  if (chunk == nullptr || !heap::counts(state)) return chunk;
+  chunk->origin = nmt::origin_of_allocation(state, chunk->size, tag, nmt::Source::arena, caller);
+  const nmt::Visit visit(state);
+  nmt::add_to_site(state, chunk->origin, chunk->size);
+  return chunk;
+}
+
+void give_chunk(ArenaChunk& chunk, nmt::Tag tag) noexcept {
+  nmt::ThreadState* state = nmt::state_for_heap_call();
+  const nmt::Visit visit(state);
+  if (heap::counts(state)) {
+    nmt::remove_from_site(state, chunk.origin, chunk.size);
+    count_arena_bytes(tag, -static_cast<std::int64_t>(chunk.size));
+    nmt::uncharge_committed(tag, chunk.size);
+  }
+  heap::give_storage(state, chunk.start(), {chunk.size});
+}
+
+}  // namespace
+
+void Arena::open() noexcept { count_arenas(tag_, 1); }
+
+void Arena::close() noexcept {
+  reset();
+  count_arenas(tag_, -1);
+}
+
+PAGELEDGER_NOINLINE void* Arena::allocate_slowly(std::size_t size, std::size_t alignment) noexcept {
+  if (!std::has_single_bit(alignment)) return heap::fail(EINVAL);
+  if ((size | alignment) > nmt::largest_block / 4) return heap::fail(ENOMEM);
+  size = std::max<std::size_t>(size, 1);  // for a pointer of its own
+  const auto next_start = [&] { return base::align_up(base::address_of(next_), alignment); };
+  if (next_start() + size > base::address_of(end_)) {
+    const std::size_t needed =
+        sizeof(ArenaChunk) + size + alignment - std::min(alignment, heap::plain_alignment);
+    const std::size_t doubled =
+        chunk_ == nullptr ? 0 : std::min(2 * chunk_->size, largest_doubled_chunk);
+    const std::size_t first = std::min<std::size_t>(first_chunk_size_, nmt::largest_block);
+    ArenaChunk* chunk =
+        take_chunk(tag_, needed, std::max({needed, doubled, first}), PAGELEDGER_CALLER());
+    if (chunk == nullptr) return nullptr;
+    chunk->previous = chunk_;
+    chunk_ = chunk;
+    chunk_bytes_ += chunk->size;
+    next_ = chunk->start() + sizeof(ArenaChunk);
+    end_ = chunk->start() + chunk->size;
+  }
+  std::byte* block = base::pointer_to(next_start());
+  next_ = block + size;
+  return block;
+}
+
+void Arena::rewind(Mark mark) noexcept {
+  while (chunk_ != nullptr && chunk_ != mark.chunk_) {
+    ArenaChunk& chunk = *chunk_;
+    chunk_ = chunk.previous;
+    chunk_bytes_ -= chunk.size;
+    give_chunk(chunk, tag_);
+  }
+  next_ = chunk_ == nullptr ? nullptr : mark.next_;
+  end_ = chunk_ == nullptr ? nullptr : chunk_->start() + chunk_->size;
+}
+
+}  // namespace pageledger::os

@@ -1,0 +1,41 @@
+// What every request for more memory goes through on the slow path.
+#pragma once
+
+#include <cerrno>
+#include <optional>
+
+#include "nmt/heap/level.h"
+#include "nmt/heap/thread_state.h"
+#include "nmt/limits.h"
+
+namespace pageledger::os::heap {
+
+inline std::nullptr_t fail(int code) noexcept {
+  errno = code;
+  return nullptr;
+}
+
+// False at Level::off.
+PAGELEDGER_ALWAYS_INLINE bool counts(const nmt::ThreadState* state) noexcept {
+  return (state != nullptr ? state->level : nmt::current_level()) != nmt::Level::off;
+}
+
+PAGELEDGER_ALWAYS_INLINE bool fails_by_injection(const nmt::ThreadState* state,
+                                                 nmt::Tag tag) noexcept {
+  return (state == nullptr || state->faults_planned) && nmt::should_inject_fault(tag);
+}
+
+// `attempt` returns the memory, or null. It sets its argument if a limit was the cause, and then
+// runs once more if the user's handler wants that.
+template <class Attempt>
+PAGELEDGER_ALWAYS_INLINE void* with_one_retry(Attempt attempt) noexcept {
+  for (auto which = nmt::Attempt::first;; which = nmt::Attempt::retry) {
+    std::optional<nmt::Refusal> refusal;
+    if (void* memory = attempt(refusal)) [[likely]] {
+      return memory;
+    }
+    if (!refusal || !nmt::handle_refusal(*refusal, which)) return fail(ENOMEM);
+  }
+}
+
+}  // namespace pageledger::os::heap

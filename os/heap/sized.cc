@@ -1,0 +1,127 @@
+// os::allocate and its kin.
+#include <bit>
+
+#include "nmt/heap/side_table.h"
+#include "os/heap/attempt.h"
+#include "os/heap/blocks.h"
+#include "os/heap/fast_path.h"
+#include "pageledger/os/sized_heap.h"
+
+namespace pageledger::os {
+namespace heap {
+namespace {
+
+// A debug build lists each bare block, which takes the slow path.
+PAGELEDGER_ALWAYS_INLINE nmt::ThreadState* sized_fast_state() noexcept {
+  return base::debug_build || base::allocator::watched ? nullptr : nmt::fast_path_state();
+}
+
+PAGELEDGER_ALWAYS_INLINE bool is_plain_sized(const void* block, std::size_t size) noexcept {
+  return block != nullptr && size <= largest_fast<BlockKind::bare> &&
+         !nmt::may_have_side_entry(base::address_of(block));
+}
+
+PAGELEDGER_NOINLINE void* allocate_slowly(std::size_t size, nmt::Tag tag, std::size_t alignment,
+                                          stacktrace::Caller caller) noexcept {
+  if (!std::has_single_bit(alignment)) return fail(EINVAL);
+  return make_block<BlockKind::bare>(nmt::state_for_heap_call(),
+                                     {size, tag, std::max(alignment, plain_alignment)}, Fill::none,
+                                     caller);
+}
+
+PAGELEDGER_NOINLINE void* reallocate_slowly(void* block, std::size_t old_size, std::size_t new_size,
+                                            nmt::Tag tag, std::size_t alignment,
+                                            stacktrace::Caller caller) noexcept {
+  if (block == nullptr) return allocate_slowly(new_size, tag, alignment, caller);
+  if (!std::has_single_bit(alignment)) return fail(EINVAL);
+  alignment = std::max(alignment, plain_alignment);
+  return remake_block<BlockKind::bare>(nmt::state_for_heap_call(),
+                                       {static_cast<std::byte*>(block), {old_size, tag, alignment}},
+                                       {new_size, tag, alignment}, caller);
+}
+
+PAGELEDGER_NOINLINE void deallocate_slowly(void* block, std::size_t size, nmt::Tag tag,
+                                           std::size_t alignment) noexcept {
+  if (block == nullptr) return;
+  drop_block<BlockKind::bare>(
+      nmt::state_for_heap_call(),
+      {static_cast<std::byte*>(block), {size, tag, std::max(alignment, plain_alignment)}});
+}
+
+PAGELEDGER_ALWAYS_INLINE void* try_allocate(std::size_t size, nmt::Tag tag) noexcept {
+  nmt::ThreadState* state = sized_fast_state();
+  return state != nullptr ? try_take<BlockKind::bare>(*state, size, tag) : nullptr;
+}
+
+PAGELEDGER_ALWAYS_INLINE void* try_reallocate(void* block, std::size_t old_size,
+                                              std::size_t new_size, nmt::Tag tag) noexcept {
+  if (block == nullptr) return try_allocate(new_size, tag);
+  nmt::ThreadState* state = sized_fast_state();
+  if (state == nullptr || !is_plain_sized(block, old_size)) return nullptr;
+  return try_resize<BlockKind::bare>(*state, static_cast<std::byte*>(block), old_size, new_size,
+                                     tag);
+}
+
+PAGELEDGER_ALWAYS_INLINE bool try_deallocate(void* block, std::size_t size, nmt::Tag tag) noexcept {
+  nmt::ThreadState* state = sized_fast_state();
+  return state != nullptr && is_plain_sized(block, size) &&
+         try_give<BlockKind::bare>(*state, static_cast<std::byte*>(block), size, tag);
+}
+
+constexpr bool is_plain(std::align_val_t alignment) noexcept {
+  const auto bytes = static_cast<std::size_t>(alignment);
+  return bytes - 1 < plain_alignment && (bytes & (bytes - 1)) == 0;
+}
+
+}  // namespace
+}  // namespace heap
+
+// Each public call stays a function, also under link-time optimization: stacks start at its caller.
+
+PAGELEDGER_NOINLINE void* allocate(std::size_t size, nmt::Tag tag) noexcept {
+  if (void* block = heap::try_allocate(size, tag)) [[likely]] {
+    return block;
+  }
+  return heap::allocate_slowly(size, tag, heap::plain_alignment, PAGELEDGER_CALLER());
+}
+
+PAGELEDGER_NOINLINE void* allocate(std::size_t size, std::align_val_t alignment,
+                                   nmt::Tag tag) noexcept {
+  if (void* block = heap::is_plain(alignment) ? heap::try_allocate(size, tag) : nullptr)
+    return block;
+  return heap::allocate_slowly(size, tag, static_cast<std::size_t>(alignment), PAGELEDGER_CALLER());
+}
+
+PAGELEDGER_NOINLINE void* reallocate(void* block, std::size_t old_size, std::size_t new_size,
+                                     nmt::Tag tag) noexcept {
+  if (void* resized = heap::try_reallocate(block, old_size, new_size, tag)) [[likely]] {
+    return resized;
+  }
+  return heap::reallocate_slowly(block, old_size, new_size, tag, heap::plain_alignment,
+                                 PAGELEDGER_CALLER());
+}
+
+PAGELEDGER_NOINLINE void* reallocate(void* block, std::size_t old_size, std::size_t new_size,
+                                     std::align_val_t alignment, nmt::Tag tag) noexcept {
+  if (heap::is_plain(alignment)) {
+    if (void* resized = heap::try_reallocate(block, old_size, new_size, tag)) return resized;
+  }
+  return heap::reallocate_slowly(block, old_size, new_size, tag,
+                                 static_cast<std::size_t>(alignment), PAGELEDGER_CALLER());
+}
+
+void deallocate(void* block, std::size_t size, nmt::Tag tag) noexcept {
+  if (!heap::try_deallocate(block, size, tag)) [[unlikely]] {
+    heap::deallocate_slowly(block, size, tag, heap::plain_alignment);
+  }
+}
+
+void deallocate(void* block, std::size_t size, std::align_val_t alignment, nmt::Tag tag) noexcept {
+  if (!heap::is_plain(alignment) || !heap::try_deallocate(block, size, tag)) {
+    heap::deallocate_slowly(block, size, tag, static_cast<std::size_t>(alignment));
+  }
+}
+
+void detail::throw_bad_alloc() { throw std::bad_alloc(); }
+
+}  // namespace pageledger::os
