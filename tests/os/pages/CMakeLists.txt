@@ -1,0 +1,2 @@
+pageledger_add_tests(page_tests fixture.cc)
+target_link_libraries(page_tests PRIVATE pageledger_test_support)

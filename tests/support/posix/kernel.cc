@@ -1,0 +1,42 @@
+#include "tests/support/posix/kernel.h"
+
+#include <sys/mman.h>
+
+#include <fstream>
+#include <sstream>
+#include <stdexcept>
+
+#include "base/range.h"
+
+namespace pageledger::test {
+namespace {
+
+// The first line that starts with `key`, from the mapping's own line on.
+std::string smaps_line(const void* address, std::string_view key) {
+  std::ifstream smaps("/proc/self/smaps");
+  bool found = false;
+  for (std::string line; std::getline(smaps, line);) {
+    base::Range range;
+    char dash = 0;
+    std::istringstream fields(line);
+    fields >> std::hex >> range.begin >> dash >> range.end;
+    found = found || (fields && dash == '-' && range.contains(base::address_of(address)));
+    if (found && line.starts_with(key)) return line;
+  }
+  throw std::runtime_error("nothing is mapped at the address");
+}
+
+}  // namespace
+
+bool is_emulated() {
+  constexpr int unknown_advice = -1;
+  return madvise(nullptr, 0, unknown_advice) == 0;
+}
+
+std::string mapping_line(const void* address) { return smaps_line(address, ""); }
+
+bool has_vm_flag(const void* address, std::string_view code) {
+  return smaps_line(address, "VmFlags:").find(' ' + std::string(code)) != std::string::npos;
+}
+
+}  // namespace pageledger::test

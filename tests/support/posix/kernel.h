@@ -1,0 +1,17 @@
+// What Linux says of a mapping.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace pageledger::test {
+
+// Whether this is qemu, which ignores most advice and the limits on memory.
+bool is_emulated();
+
+// The mapping's line in /proc/self/maps, which ends with its name.
+std::string mapping_line(const void* address);
+// Whether its VmFlags hold a code, such as "ac" for a commit charge.
+bool has_vm_flag(const void* address, std::string_view code);
+
+}  // namespace pageledger::test
