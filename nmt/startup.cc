@@ -10,6 +10,7 @@
 #include "nmt/heap/hooks.h"
 #include "nmt/options/apply.h"
 #include "nmt/options/list.h"
+#include "nmt/pages/fork.h"
 #include "nmt/services.h"
 #include "stacktrace/capture.h"
 
@@ -40,6 +41,7 @@ void in_child_of_fork() noexcept {
   base::unlock_all_after_fork();
   stacktrace::after_fork_in_child();
   resume_heap_in_child();
+  resume_pages_in_child();
   services::forget_listener_in_child();
 }
 

@@ -8,12 +8,16 @@
 #include "nmt/options/option.h"
 #include "nmt/services.h"
 #include "pageledger/nmt/sampler.h"
+#include "stacktrace/native.h"
 
 namespace pageledger::nmt::options {
 namespace {
 
 constexpr os::Error level_is_fixed{
     .what = "the level cannot change to or from off after the first heap call"};
+
+constexpr os::Error no_frame_chain{.code = os::Errc::unsupported,
+                                   .what = "this system's code keeps no chain of frame pointers"};
 
 os::Status check(const Option& option, Source source) noexcept {
   if (const auto* level = std::get_if<SetLevel>(&option)) {
@@ -22,6 +26,9 @@ os::Status check(const Option& option, Source source) noexcept {
   if (const auto* limit = std::get_if<SetLimit>(&option); limit != nullptr && limit->tag) {
     // The limit must not land on "Unknown" instead.
     if (tag(*limit->tag).name() != *limit->tag) return os::Error{.what = "no room for another tag"};
+  }
+  if (const auto* unwind = std::get_if<SetUnwinder>(&option)) {
+    if (!stacktrace::has_unwinder(unwind->unwinder)) return no_frame_chain;
   }
   if (source == Source::endpoint &&
       (std::holds_alternative<AddReport>(option) || std::holds_alternative<CancelReports>(option) ||
@@ -53,8 +60,7 @@ struct Applier {
     return {};
   }
   os::Status operator()(SetUnwinder option) const noexcept {
-    stacktrace::set_unwinder(option.unwinder);
-    return {};
+    return stacktrace::set_unwinder(option.unwinder) ? os::Status{} : no_frame_chain;
   }
   os::Status operator()(const AddReport& option) const noexcept {
     return services::add_exit_report(option.file, option.format);
@@ -68,7 +74,6 @@ struct Applier {
   }
 };
 
-// NOLINTNEXTLINE(bugprone-exception-escape): an Option is never valueless.
 os::Status enforce(const Option& option) noexcept { return std::visit(Applier{}, option); }
 
 using Complaint = base::FixedText<1280>;

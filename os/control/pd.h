@@ -1,0 +1,79 @@
+// What the control endpoint and the exit report need from the system. os/control/posix and
+// os/control/windows implement it.
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <system_error>
+
+#include "pageledger/os/result.h"
+
+namespace pageledger::os::control {
+
+// One end of a connection. No call blocks or raises a signal.
+class Channel {
+ public:
+  virtual ~Channel() = default;
+
+  // How many bytes were moved: 0 if none can be yet, and nothing once the connection is over.
+  virtual std::optional<std::size_t> read(std::span<char> buffer) noexcept = 0;
+  // After a 0, the next call must be a write of the same bytes.
+  virtual std::optional<std::size_t> write(std::string_view bytes) noexcept = 0;
+  // Until the last read or write is worth repeating, or for at most `timeout`.
+  virtual void wait(std::chrono::milliseconds timeout) noexcept = 0;
+};
+
+inline constexpr std::size_t max_clients = 16;
+// How long a new client waits before the next try, while the process is out of handles.
+inline constexpr std::chrono::milliseconds starved_pause{100};
+
+// Where clients find this process. Only the same user and root get through.
+class Endpoint {
+ public:
+  virtual ~Endpoint() = default;
+
+  // Null if no client is waiting.
+  virtual std::unique_ptr<Channel> accept() = 0;
+  // Like Channel::wait, for a new client or any of at most `max_clients` that `accept` gave. False
+  // once the endpoint is of no more use: it was withdrawn, or the host has closed its handles.
+  virtual bool wait(std::span<Channel* const> clients,
+                    std::optional<std::chrono::milliseconds> timeout) noexcept = 0;
+  // From any thread. False once the host has closed any of its handles.
+  virtual bool intact() const noexcept = 0;
+  // From any thread, once. Clients cannot find it any more, and `wait` returns.
+  virtual void withdraw() noexcept = 0;
+};
+
+Result<std::unique_ptr<Endpoint>> pd_open_endpoint();
+
+// In the child of a fork: closes its copies of the parent's endpoint and connections.
+void pd_close_inherited() noexcept;
+
+class Task {
+ public:
+  virtual ~Task() = default;
+  virtual void run() noexcept = 0;
+};
+
+// The thread takes none of the host's signals. This does not wait for it, so a DLL's constructor
+// may call it.
+enum class Thread : std::uintptr_t {};
+Result<Thread> pd_start_thread(Task& task) noexcept;
+// Once for each thread. One that has not ended in time is left to itself.
+void pd_join_thread(Thread thread, std::chrono::seconds timeout) noexcept;
+
+// As UTF-8; empty if it is gone or does not fit. This does not call the host's malloc.
+inline constexpr std::size_t max_directory_size = 4096;
+std::string_view pd_working_directory(std::span<char, max_directory_size> buffer) noexcept;
+
+enum class Opening : std::uint8_t { create_new, overwrite };
+std::error_code pd_write_file(const std::filesystem::path& file, std::string_view bytes,
+                              Opening opening) noexcept;
+
+}  // namespace pageledger::os::control

@@ -1,0 +1,40 @@
+#include "os/control/save_file.h"
+
+#include <chrono>
+#include <string>
+
+#include "base/system.h"
+#include "os/control/pd.h"
+
+namespace pageledger::os::control {
+
+std::filesystem::path path_named(std::string_view name) {
+  return std::u8string(name.begin(), name.end());
+}
+
+std::string name_of(const std::filesystem::path& path) {
+  const std::u8string name = path.u8string();
+  return {name.begin(), name.end()};
+}
+
+std::error_code save_file(const std::filesystem::path& file, std::string_view bytes) {
+  namespace fs = std::filesystem;
+  std::error_code ignored;
+  const fs::file_status existing = fs::symlink_status(file, ignored);
+  if (fs::is_directory(existing)) return std::make_error_code(std::errc::is_a_directory);
+  if (fs::exists(existing) && !fs::is_regular_file(existing)) {
+    return pd_write_file(file, bytes, Opening::overwrite);
+  }
+
+  // The time tells it from what a crashed process with the same id has left.
+  const auto now = std::chrono::system_clock::now().time_since_epoch().count();
+  const fs::path temporary =
+      file.parent_path() /
+      (".pageledger-" + std::to_string(base::process_id()) + '-' + std::to_string(now) + ".tmp");
+  std::error_code problem = pd_write_file(temporary, bytes, Opening::create_new);
+  if (!problem) fs::rename(temporary, file, problem);
+  if (problem) fs::remove(temporary, ignored);
+  return problem;
+}
+
+}  // namespace pageledger::os::control

@@ -1,0 +1,70 @@
+#include "pageledger/os/listen.h"
+
+#include <thread>
+
+#include "base/system.h"
+#include "pageledger/os/configure.h"
+#include "tests/control/support.h"
+#include "tools/nmt/failure.h"
+#include "tools/nmt/process.h"
+
+namespace pageledger::control_test {
+namespace {
+
+using Listen = InScratch;
+
+std::string answer_to(std::string_view verb, const std::string& body = {}) {
+  try {
+    return tool::Process{base::process_id()}.ask(verb, body);
+  } catch (const tool::Failure& failure) {
+    return failure.what();
+  }
+}
+
+TEST_F(Listen, IsOffUntilAskedForAndCanStopAndStartAgain) {
+  EXPECT_HAS(answer_to("take-baseline"), "is not listening");
+  ASSERT_TRUE(os::listen());
+  EXPECT_EQ(answer_to("take-baseline"), "");
+  ASSERT_TRUE(os::configure("listen"));
+  EXPECT_HAS(answer_to("baseline"), "format_version");
+  const auto silent = connect_to_self();
+  os::stop_listening();
+  EXPECT_EQ(receive(*silent), "hung up");
+  EXPECT_HAS(answer_to("take-baseline"), "is not listening");
+  ASSERT_TRUE(os::configure("listen=on"));
+  EXPECT_HAS(answer_to("baseline"), "no baseline");
+}
+
+TEST_F(Listen, ThreadsMayRaceToStartAndStop) {
+  const auto toggle = [] {
+    for (int i = 0; i < 20; ++i) {
+      EXPECT_TRUE(os::listen());
+      os::stop_listening();
+    }
+  };
+  std::thread other(toggle);
+  toggle();
+  other.join();
+  EXPECT_HAS(answer_to("audit"), "is not listening");
+}
+
+TEST_F(Listen, ABadRequestGetsItsCause) {
+  ASSERT_TRUE(os::listen());
+  EXPECT_HAS(answer_to("dance\x1b"), R"(does not know the request "dance\x1b")");
+  EXPECT_HAS(answer_to("find", "12g"), "not a hexadecimal number");
+  EXPECT_HAS(answer_to("symbols", "12 x"), "not a hexadecimal number");
+}
+
+TEST_F(Listen, AnEndpointThatCannotStartKeepsTheOtherOptionsFromApplying) {
+  auto taken = os::control::pd_open_endpoint();
+  ASSERT_TRUE(taken);
+  const os::Status status = os::configure("level=detail,listen");
+  (*taken)->withdraw();
+  ASSERT_FALSE(status);
+  EXPECT_EQ(status.error().code, os::Errc::address_taken);
+  EXPECT_HAS(status.error().what, "another copy of the library");
+  EXPECT_EQ(nmt::level(), nmt::Level::summary);
+}
+
+}  // namespace
+}  // namespace pageledger::control_test

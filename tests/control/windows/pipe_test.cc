@@ -1,0 +1,58 @@
+// What is particular to named pipes.
+
+#include "os/control/windows/pipe.h"
+
+#include <aclapi.h>
+#include <sddl.h>
+
+#include "pageledger/os/configure.h"
+#include "pageledger/os/listen.h"
+#include "tests/control/support.h"
+
+namespace pageledger::control_test {
+namespace {
+
+using NamedPipe = InScratch;
+
+TEST_F(NamedPipe, TheCommandRefusesAnotherProcess) {
+  const Host asked_for(std::nullopt);
+  const auto id = static_cast<std::uint32_t>(std::stoul(asked_for.id()));
+  const auto other = os::control::own(CreateNamedPipeW(
+      os::control::pipe_name(id).c_str(), PIPE_ACCESS_DUPLEX, 0, 1, 4096, 4096, 0, nullptr));
+  ASSERT_NE(other, nullptr);
+  const Ending ending = nmt_command({"set", asked_for.id(), "level=detail"});
+  EXPECT_EQ(ending.code, 3);
+  EXPECT_HAS(ending.errors, "another process does");
+}
+
+TEST_F(NamedPipe, LetsInOnlyItsUserAdministratorsAndTheSystem) {
+  ASSERT_TRUE(os::listen());
+  const auto pipe =
+      os::control::own(CreateFileW(os::control::pipe_name(GetCurrentProcessId()).c_str(),
+                                   GENERIC_READ, 0, nullptr, OPEN_EXISTING, 0, nullptr));
+  ACL* rules = nullptr;
+  void* descriptor = nullptr;
+  ASSERT_EQ(GetSecurityInfo(pipe.get(), SE_KERNEL_OBJECT, DACL_SECURITY_INFORMATION, nullptr,
+                            nullptr, &rules, nullptr, &descriptor),
+            0U);
+  char* text = nullptr;
+  ConvertSecurityDescriptorToStringSecurityDescriptorA(descriptor, SDDL_REVISION_1,
+                                                       DACL_SECURITY_INFORMATION, &text, nullptr);
+  ASSERT_NE(rules, nullptr);
+  EXPECT_EQ(rules->AceCount, 3) << text;
+  EXPECT_HAS(text, ";SY)");
+  EXPECT_HAS(text, ";BA)");
+  EXPECT_LACKS(text, ";WD)");
+  LocalFree(text);
+  LocalFree(descriptor);
+}
+
+TEST(WindowsOptions, FramePointersAreUnsupported) {
+  const os::Status status = os::configure("level=detail,unwind=fp");
+  ASSERT_FALSE(status);
+  EXPECT_EQ(status.error().code, os::Errc::unsupported);
+  EXPECT_EQ(nmt::level(), nmt::Level::summary);
+}
+
+}  // namespace
+}  // namespace pageledger::control_test

@@ -1,0 +1,222 @@
+#include "tools/nmt/command_line.h"
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <map>
+
+#include "nmt/options/size.h"
+#include "nmt/options/words.h"
+#include "nmt/report/text.h"
+#include "pageledger/os/configure.h"
+#include "tools/nmt/commands.h"
+#include "tools/nmt/failure.h"
+#include "tools/nmt/jcmd.h"
+#include "tools/nmt/output.h"
+
+namespace pageledger::tool {
+namespace {
+
+constexpr const char* about = R"(Shows where the memory of a program that uses pageledger goes.
+A TARGET is a process id or a saved JSON snapshot. A process answers only if it was
+started with PAGELEDGER=listen, or has called os::listen().
+)";
+
+constexpr const char* examples = R"(Examples:
+  nmt top 4242                      which tag is growing, and from which line
+  nmt baseline 4242                 ...and later: nmt diff 4242 --detail
+  nmt export 4242 -o memory.html    one page with a flame graph and the address map
+  nmt set 4242 level=detail         a stack for every later allocation
+
+jcmd's spelling works too:
+  nmt PID VM.native_memory [summary|detail|baseline|summary.diff|detail.diff|statistics] [scale=MB]
+
+Exit codes: 0 done, 1 failed, 2 bad usage, 3 process not reached, 4 audit found a mismatch.)";
+
+std::uint64_t parse_scale(const std::string& unit) {
+  const auto bytes = nmt::options::parse_size(unit.starts_with('1') ? unit : '1' + unit);
+  for (const unsigned shift : {0U, 10U, 20U, 30U}) {
+    if (!unit.empty() && bytes && *bytes == 1U << shift) return *bytes;
+  }
+  throw Failure(Exit::usage, "the scale is B, KB, MB or GB, not \"" + nmt::escaped(unit) + '"');
+}
+
+// Declares one subcommand's arguments.
+class Subcommand {
+ public:
+  Subcommand(CLI::App& app, Arguments& arguments) : app_(app), arguments_(arguments) {}
+
+  CLI::App* operator->() const { return &app_; }
+
+  Subcommand& of_target(const char* name = "TARGET",
+                        const char* help = "A process id, or a JSON snapshot") {
+    app_.add_option(name, arguments_.target, help)->required()->type_name("");
+    return with_timeout();
+  }
+  Subcommand& of_process() { return of_target("PID", "A process id from `nmt list`"); }
+
+  CLI::Option* words(const char* name, const char* help) {
+    return app_.add_option(name, arguments_.words, help)->type_name("");
+  }
+  CLI::Option* one_word(const char* name, const char* help) {
+    const auto take = [&words = arguments_.words](const std::string& word) { words = {word}; };
+    return app_.add_option_function<std::string>(name, take, help)->type_name("");
+  }
+
+  Subcommand& with_timeout() {
+    add_time("--timeout", arguments_.timeout_seconds,
+             "How long a process may stay silent (default 30s)");
+    return *this;
+  }
+  Subcommand& with_scale() {
+    const auto take = [&scale = arguments_.scale](const std::string& unit) {
+      scale = parse_scale(unit);
+    };
+    app_.add_option_function<std::string>("-s,--scale", take, "B, KB (the default), MB or GB")
+        ->type_name("UNIT");
+    return *this;
+  }
+  Subcommand& repeated(const char* interval_help, const char* count_help) {
+    add_time("-i,--interval", arguments_.interval_seconds, interval_help);
+    app_.add_option("-n,--count", arguments_.count, count_help)
+        ->check(CLI::Range(1, 1'000'000'000).description(""))
+        ->type_name("N");
+    return *this;
+  }
+
+ private:
+  template <class Seconds>
+  void add_time(const char* name, Seconds& seconds, const char* help) {
+    const std::map<std::string, double> units = {
+        {"ms", 0.001}, {"s", 1}, {"m", 60}, {"min", 60}, {"h", 3600}};
+    app_.add_option(name, seconds, help)
+        ->transform(CLI::AsNumberWithUnit(units).description(""))
+        ->check(CLI::Range(0.01, 86400.0).description(""))
+        ->type_name("TIME");
+  }
+
+  CLI::App& app_;
+  Arguments& arguments_;
+};
+
+void declare_subcommands(CLI::App& app, Arguments& arguments) {
+  const auto add = [&](const char* name, void (*run)(const Arguments&), const char* help) {
+    CLI::App* subcommand = app.add_subcommand(name, help);
+    subcommand->footer("")->callback([run, &arguments] { run(arguments); });
+    return Subcommand(*subcommand, arguments);
+  };
+  add("list", run_list, "The processes that listen");
+
+  Subcommand top = add("top", run_top, "A live table of tags, with the call sites that grow");
+  top.of_process().repeated("Time between screens, as in 500ms or 1m (default 2s)",
+                            "Stop after this many screens (default: at Ctrl-C)");
+  top->add_option("--sites", arguments.sites, "Call sites to show; 0 is cheapest (default 5)")
+      ->check(CLI::Range(0, 1000).description(""))
+      ->type_name("N");
+  top->add_flag("--resident", arguments.resident, "Also ask the kernel what is resident");
+
+  add("summary", run_summary, "The total and each tag").of_target().with_scale();
+  add("detail", run_detail, "The summary, then each region and each call site")
+      .of_target()
+      .with_scale();
+  add("baseline", run_baseline, "Have a process keep a snapshot for a later diff").of_process();
+
+  Subcommand diff =
+      add("diff", run_diff, "What has changed since the baseline, or between two targets");
+  diff.of_target("BEFORE", "A process that has a baseline; or the earlier of two targets")
+      .with_scale();
+  diff.one_word("AFTER", "The later target");
+  diff->add_flag("-d,--detail", arguments.detail, "Also the call sites that changed");
+
+  add("map", run_map, "The kernel's mappings, with their tags and resident sizes")
+      .of_target()
+      .with_scale();
+  add("statistics", run_statistics, "The tracker's own memory, table sizes and anomalies")
+      .of_target()
+      .with_scale();
+  add("audit", run_audit, "Where the tracker and the kernel disagree").of_process();
+  add("find", run_find, "The region or heap block at an address")
+      .of_process()
+      .one_word("ADDRESS", "In hexadecimal, with or without 0x")
+      ->required();
+  add("set", run_set, "Change the level, sampling or limits of a process")
+      .of_process()
+      .words("OPTIONS",
+             "level=summary|detail, sample=SIZE|off, limit=[TAG:]SIZE|off[:fail|fatal], depth=N, "
+             "unwind=system|fp")
+      ->required();
+
+  Subcommand exporter =
+      add("export", run_export, "A snapshot in another format; several as an HTML timeline");
+  exporter.with_timeout().with_scale();
+  exporter.words("TARGET", "Process ids, JSON snapshots, or a folder from `nmt record`")
+      ->required();
+  exporter
+      ->add_option("-f,--format", arguments.format,
+                   std::string(export_formats) + " (default: by the file's extension, or json)")
+      ->type_name("FORMAT");
+  exporter->add_option("-o,--output", arguments.output, "Where to write (default: stdout)")
+      ->type_name("FILE");
+
+  Subcommand record = add("record", run_record, "Save a series of JSON snapshots");
+  record.of_process().repeated("Time between snapshots, as in 500ms or 1m (default 10s)",
+                               "Stop after this many (default: at Ctrl-C, or the process's end)");
+  record->add_option("-o,--output", arguments.output, "Where to put them (default: nmt-PID)")
+      ->type_name("FOLDER");
+}
+
+void parse_and_run(std::vector<std::string> words) {
+  Arguments arguments;
+  CLI::App app(about, "nmt");
+  app.allow_windows_style_options(false)->require_subcommand(1)->footer(examples);
+  app.set_version_flag("-V,--version", "nmt (pageledger) " PAGELEDGER_VERSION_TEXT);
+  app.get_formatter()->column_width(24);
+  declare_subcommands(app, arguments);
+
+  if (words.empty()) throw Failure(Exit::usage, "a subcommand is needed.\n\n" + app.help());
+  if (words.front() == "-l") words.front() = "list";
+  if (words.front() == "help") {
+    words.erase(words.begin());
+    words.emplace_back("--help");
+  }
+  if (auto translated = translate_jcmd(words)) {
+    // Scripts that were written for jcmd expect this line.
+    print(nmt::escaped(nmt::options::trimmed(words.front())) + ":\n");
+    words = std::move(*translated);
+  }
+  const std::string first = words.front();
+  std::reverse(words.begin(), words.end());
+  try {
+    app.parse(words);
+  } catch (const CLI::CallForHelp&) {
+    print(app.help());
+  } catch (const CLI::CallForVersion&) {
+    print(app.version() + '\n');
+  } catch (const CLI::ParseError& error) {
+    if (app.get_subcommands().empty()) {
+      throw Failure(Exit::usage, "there is no subcommand \"" + nmt::escaped(first) +
+                                     "\". `nmt --help` lists them.");
+    }
+    throw Failure(Exit::usage, nmt::escaped(error.what()) + "\nTry `nmt " +
+                                   app.get_subcommands().front()->get_name() + " --help`.");
+  }
+}
+
+}  // namespace
+
+int run_command(std::vector<std::string> words) {
+  // The variable that made a process listen is often still set in the shell that asks it, and is
+  // not meant for this command, which would replace that process's report with its own.
+  static_cast<void>(os::configure("report=off,listen=off"));
+  try {
+    parse_and_run(std::move(words));
+    return 0;
+  } catch (const Failure& failure) {
+    tell(failure.what());
+    return static_cast<int>(failure.exit());
+  } catch (const std::exception& failure) {
+    tell(failure.what());
+    return static_cast<int>(Exit::failed);
+  }
+}
+
+}  // namespace pageledger::tool

@@ -1,0 +1,48 @@
+// What has grown between snapshots of one process.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "nmt/report/sites.h"
+#include "nmt/snapshot_data.h"
+
+namespace pageledger::tool {
+
+// What a limit bounds.
+inline std::uint64_t bytes_held(const nmt::Usage& usage) noexcept {
+  return usage.committed + usage.heap_bytes + usage.arena_bytes;
+}
+
+struct TagGrowth {
+  nmt::TagRow now;
+  double since_start = 0;
+  double per_second = 0;  // since the snapshot before
+};
+
+struct Series {
+  const nmt::SnapshotData& first;
+  const nmt::SnapshotData& previous;
+  const nmt::SnapshotData& now;
+  double seconds_since_previous = 0;
+};
+
+TagGrowth total_growth(const Series& series);
+// Most growth first, then the largest. Tags that have held nothing are left out.
+std::vector<TagGrowth> tag_growth(const Series& series);
+
+struct SiteGrowth {
+  std::string tag;
+  nmt::MemoryKind kind = nmt::MemoryKind::heap;
+  std::uint64_t since_start = 0;
+  bool estimated = false;
+  std::vector<stacktrace::Frame> frames;           // innermost first
+  std::vector<stacktrace::SourceLine> lines = {};  // of those frames, once they are looked up
+};
+
+// The `count` sites that have grown most.
+std::vector<SiteGrowth> site_growth(const Series& series, std::size_t count);
+
+}  // namespace pageledger::tool

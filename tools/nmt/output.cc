@@ -1,0 +1,33 @@
+#include "tools/nmt/output.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdio>
+#include <system_error>
+
+#include "nmt/report/text.h"
+#include "tools/nmt/failure.h"
+
+namespace pageledger::tool {
+
+void print(std::string_view bytes) {
+  if (std::fwrite(bytes.data(), 1, bytes.size(), stdout) != bytes.size() ||
+      std::fflush(stdout) != 0) {
+    throw Failure(Exit::failed,
+                  "cannot write the output: " + std::generic_category().message(errno));
+  }
+}
+
+std::string safe_lines(std::string_view text) {
+  nmt::Text lines;
+  while (!text.empty()) {
+    const std::string_view line = text.substr(0, text.find('\n'));
+    lines << base::Untrusted{line} << '\n';
+    text.remove_prefix(std::min(text.size(), line.size() + 1));
+  }
+  return lines.take();
+}
+
+void tell(std::string_view text) { std::fputs(("nmt: " + safe_lines(text)).c_str(), stderr); }
+
+}  // namespace pageledger::tool

@@ -1,0 +1,127 @@
+// Finds a process's socket in the kernel's table, so that it does not matter what TMPDIR, user or
+// container the process has.
+
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_split.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <csignal>
+#include <fstream>
+#include <map>
+
+#include "os/control/posix/socket_file.h"
+#include "tools/nmt/system.h"
+
+namespace pageledger::tool {
+namespace {
+
+using Paths = std::vector<std::string>;
+
+std::string proc_folder(ProcessId process) { return "/proc/" + std::to_string(process); }
+
+// Its id as it sees it itself, which differs in a container.
+std::string own_id_of(ProcessId process) {
+  std::ifstream status(proc_folder(process) + "/status");
+  for (std::string line; std::getline(status, line);) {
+    if (line.starts_with("NSpid:")) return line.substr(line.rfind('\t') + 1);
+  }
+  return std::to_string(process);
+}
+
+// Those of every process in its network namespace.
+Paths listening_sockets_beside(ProcessId process) {
+  constexpr std::size_t flags_column = 3;
+  constexpr const char* listening = "00010000";
+  Paths paths;
+  std::ifstream table(proc_folder(process) + "/net/unix");
+  for (std::string line; std::getline(table, line);) {
+    const std::size_t path = line.find(" /");
+    if (path == std::string::npos || !line.ends_with(os::control::socket_suffix) ||
+        line.find(os::control::socket_directory_prefix) == std::string::npos) {
+      continue;
+    }
+    const Paths columns = absl::StrSplit(line, ' ', absl::SkipEmpty());
+    if (columns.size() > flags_column && columns[flags_column] == listening) {
+      paths.push_back(line.substr(path + 1));
+    }
+  }
+  return paths;
+}
+
+// Each is tried in the process's own root, and then in ours: a process that has changed its user
+// hides its root even from that user.
+std::vector<std::filesystem::path> candidates_for(ProcessId process, const Paths& sockets) {
+  std::vector<std::filesystem::path> candidates;
+  if (sockets.empty()) return candidates;
+  const std::string name = '/' + own_id_of(process) + std::string(os::control::socket_suffix);
+  const std::string root = proc_folder(process) + "/root";
+  const bool root_is_open = access(root.c_str(), X_OK) == 0;
+  for (const std::string& path : sockets) {
+    if (!path.ends_with(name)) continue;
+    if (root_is_open) candidates.emplace_back(root + path);
+    candidates.emplace_back(path);
+  }
+  return candidates;
+}
+
+std::string command_of(ProcessId process) {
+  std::ifstream file(proc_folder(process) + "/cmdline");
+  std::string command;
+  for (std::string word; std::getline(file, word, '\0');)
+    command += command.empty() ? word : ' ' + word;
+  return command;
+}
+
+// By way of a descriptor, because the whole path may be too long for a socket's address.
+Connection connect_at(const std::filesystem::path& path, ProcessId process) {
+  const int file = open(path.c_str(), O_PATH | O_CLOEXEC);
+  if (file < 0) return errno == EACCES ? Obstacle::denied : Obstacle::not_listening;
+  os::control::Socket socket = os::control::Socket::open();
+  const int problem = socket.connect("/proc/self/fd/" + std::to_string(file));
+  close(file);
+  if (problem == EAGAIN) return Obstacle::busy;
+  if (problem != 0) return problem == EACCES ? Obstacle::denied : Obstacle::not_listening;
+  const std::optional<ucred> peer = socket.peer();
+  if (!peer || peer->pid != static_cast<pid_t>(process)) return Obstacle::impostor;
+  return std::make_unique<os::control::SocketChannel>(std::move(socket));
+}
+
+}  // namespace
+
+Connection try_to_connect(ProcessId process) {
+  if (kill(static_cast<pid_t>(process), 0) != 0 && errno == ESRCH) return Obstacle::no_such_process;
+  Obstacle obstacle = Obstacle::not_listening;
+  for (const auto& path : candidates_for(process, listening_sockets_beside(process))) {
+    Connection connection = connect_at(path, process);
+    const Obstacle* met = std::get_if<Obstacle>(&connection);
+    if (met == nullptr) return connection;
+    if (obstacle == Obstacle::not_listening || *met == Obstacle::busy) obstacle = *met;
+  }
+  return obstacle;
+}
+
+std::vector<Listener> find_listeners() {
+  std::vector<Listener> listeners;
+  // By network namespace. That of a process which hides it is taken to be ours.
+  std::map<std::filesystem::path, Paths> tables = {
+      {"", listening_sockets_beside(static_cast<ProcessId>(getpid()))}};
+  for (const std::filesystem::directory_entry& entry :
+       std::filesystem::directory_iterator("/proc")) {
+    ProcessId process = 0;
+    if (!absl::SimpleAtoi(entry.path().filename().native(), &process)) continue;
+    std::error_code hidden;
+    const auto [table, is_new] = tables.try_emplace(read_symlink(entry.path() / "ns/net", hidden));
+    if (is_new) table->second = listening_sockets_beside(process);
+    const auto candidates = candidates_for(process, table->second);
+    if (std::any_of(candidates.begin(), candidates.end(),
+                    [](const auto& path) { return access(path.c_str(), W_OK) == 0; })) {
+      listeners.push_back({process, command_of(process)});
+    }
+  }
+  return listeners;
+}
+
+}  // namespace pageledger::tool

@@ -1,0 +1,39 @@
+// Asks a running process.
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "os/control/message.h"
+#include "pageledger/nmt/snapshot.h"
+#include "tools/nmt/system.h"
+
+namespace pageledger::tool {
+
+// What a snapshot holds beside its tags.
+struct Parts {
+  bool resident = false;
+  bool sites = false;  // with the regions, which are the call sites of pages
+  bool symbols = false;
+};
+inline constexpr Parts summary_parts{.resident = true};
+inline constexpr Parts all_parts{.resident = true, .sites = true, .symbols = true};
+
+// Each call throws a Failure if the process cannot be reached, or refuses.
+struct Process {
+  ProcessId id = 0;
+  std::chrono::milliseconds timeout = std::chrono::seconds(30);  // of silence
+
+  std::unique_ptr<os::control::Channel> connect() const;
+  // The body of the reply.
+  std::string ask(std::string_view verb, std::string body = {}) const;
+  // For the verbs whose reply is a snapshot.
+  nmt::Snapshot ask_for_snapshot(std::string_view verb, std::string body) const;
+
+  nmt::Snapshot snapshot(Parts parts) const;
+  nmt::Snapshot baseline(Parts parts) const;
+};
+
+}  // namespace pageledger::tool

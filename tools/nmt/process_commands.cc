@@ -1,0 +1,76 @@
+// The subcommands that only a running process can answer.
+
+#include <absl/strings/str_format.h>
+
+#include <algorithm>
+#include <charconv>
+
+#include "nmt/options/words.h"
+#include "nmt/report/text.h"
+#include "tools/nmt/commands.h"
+#include "tools/nmt/failure.h"
+#include "tools/nmt/output.h"
+
+namespace pageledger::tool {
+namespace {
+
+// Always hexadecimal, as in /proc/PID/maps and in debuggers. WinDbg puts a backtick in the middle.
+std::uint64_t parse_address(const std::string& typed) {
+  std::string digits(nmt::options::trimmed(typed));
+  std::erase(digits, '`');
+  if (digits.starts_with("0x") || digits.starts_with("0X")) digits.erase(0, 2);
+  std::uint64_t address = 0;
+  const char* end = digits.data() + digits.size();
+  const std::from_chars_result result = std::from_chars(digits.data(), end, address, 16);
+  if (result.ec == std::errc{} && result.ptr == end) return address;
+  throw Failure(Exit::usage, '"' + nmt::escaped(typed) +
+                                 "\" is not an address. Give up to 16 hexadecimal digits, as in "
+                                 "0x7f3a5c000000.");
+}
+
+}  // namespace
+
+void run_list(const Arguments& /*arguments*/) {
+  std::vector<Listener> listeners = find_listeners();
+  std::sort(listeners.begin(), listeners.end(),
+            [](const Listener& one, const Listener& other) { return one.process < other.process; });
+  nmt::Text lines;
+  for (const Listener& listener : listeners) {
+    lines << listener.process << ' ' << base::Untrusted{listener.command} << '\n';
+  }
+  print(lines.take());
+  if (listeners.empty()) {
+    tell(
+        "no process that this user may reach is listening. Start one with PAGELEDGER=listen in "
+        "its environment.");
+  }
+}
+
+void run_baseline(const Arguments& arguments) {
+  arguments.process().ask(os::control::verb::take_baseline);
+  print("Baseline taken\n");
+}
+
+void run_audit(const Arguments& arguments) {
+  const std::string mismatches = arguments.process().ask(os::control::verb::audit);
+  if (mismatches.empty()) return print("The tracker and the kernel agree.\n");
+  print(safe_lines(mismatches));
+  throw Failure(Exit::mismatch,
+                "the tracker and the kernel disagree: something has changed these ranges without "
+                "going through os::");
+}
+
+void run_find(const Arguments& arguments) {
+  const std::string address = absl::StrFormat("%x", parse_address(arguments.words.front()));
+  print(safe_lines(arguments.process().ask(os::control::verb::find, address)));
+}
+
+void run_set(const Arguments& arguments) {
+  std::string options;
+  for (const std::string& word : arguments.words) options += word + ',';
+  options.pop_back();
+  arguments.process().ask(os::control::verb::set, options);
+  print("Options set\n");
+}
+
+}  // namespace pageledger::tool

@@ -1,0 +1,73 @@
+// The subcommands that print a text report of a process or a file.
+
+#include "nmt/report/enum_names.h"
+#include "nmt/report/scale.h"
+#include "nmt/report/text.h"
+#include "nmt/snapshot_data.h"
+#include "pageledger/nmt/report.h"
+#include "tools/nmt/commands.h"
+#include "tools/nmt/failure.h"
+#include "tools/nmt/output.h"
+
+namespace pageledger::tool {
+namespace {
+
+void print_report(const Arguments& arguments, nmt::Format format, Parts parts) {
+  print(nmt::report(arguments.snapshot_of(arguments.target, parts), format, {arguments.scale}));
+}
+
+}  // namespace
+
+void run_summary(const Arguments& arguments) {
+  print_report(arguments, nmt::Format::summary, summary_parts);
+}
+
+void run_detail(const Arguments& arguments) {
+  print_report(arguments, nmt::Format::detail, all_parts);
+}
+
+void run_map(const Arguments& arguments) {
+  print_report(arguments, nmt::Format::map, summary_parts);
+}
+
+void run_diff(const Arguments& arguments) {
+  const bool against_baseline = arguments.words.empty();
+  if (against_baseline && !is_number(arguments.target)) {
+    throw Failure(Exit::usage, "a file has no baseline. Give two targets: nmt diff BEFORE AFTER");
+  }
+  const Parts parts = arguments.detail ? all_parts : summary_parts;
+  const nmt::Snapshot before = against_baseline ? arguments.process().baseline(parts)
+                                                : arguments.snapshot_of(arguments.target, parts);
+  const nmt::Snapshot after =
+      arguments.snapshot_of(against_baseline ? arguments.target : arguments.words.front(), parts);
+  print(nmt::report_diff(before, after,
+                         arguments.detail ? nmt::DiffFormat::detail : nmt::DiffFormat::summary,
+                         {arguments.scale}));
+}
+
+void run_statistics(const Arguments& arguments) {
+  const nmt::Snapshot snapshot = arguments.snapshot_of(arguments.target, {});
+  const nmt::SnapshotData& data = nmt::SnapshotAccess::data(snapshot);
+  const nmt::TrackerStatistics& tracker = data.tracker;
+  const nmt::Scale scale(arguments.scale);
+  nmt::Text out;
+  out << "\nNative Memory Tracking Statistics:\n\nLevel: " << enum_name(data.level)
+      << "\nSample interval: ";
+  if (data.sample_interval) {
+    out << *data.sample_interval << " bytes";
+  } else {
+    out << "off";
+  }
+  out << "\nTables: " << scale(tracker.own_bytes) << "\nHeaders: " << scale(tracker.header_bytes)
+      << "\nTags: " << data.tags.size() << "\nIntervals: " << tracker.intervals
+      << "\nStacks: " << tracker.stacks << "\nCall sites: " << tracker.sites
+      << "\nThreads: " << tracker.threads
+      << "\nAnomalies:" << (tracker.anomalies.empty() ? " none\n" : "\n");
+  for (const nmt::AnomalyRow& anomaly : tracker.anomalies) {
+    out << "  " << nmt::Scale::count({anomaly.count}) << ": " << base::Untrusted{anomaly.cause}
+        << '\n';
+  }
+  print(out.take());
+}
+
+}  // namespace pageledger::tool

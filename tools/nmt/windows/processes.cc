@@ -1,0 +1,59 @@
+#include <windows.h>
+
+#include <tlhelp32.h>
+
+#include "os/control/save_file.h"
+#include "os/control/windows/pipe.h"
+#include "tools/nmt/system.h"
+
+namespace pageledger::tool {
+namespace {
+
+using os::control::Handle;
+using os::control::own;
+using os::control::pipe_name;
+
+bool is_running(ProcessId process) {
+  const Handle handle = own(OpenProcess(SYNCHRONIZE, FALSE, process));
+  if (handle == nullptr) return GetLastError() == ERROR_ACCESS_DENIED;
+  return WaitForSingleObject(handle.get(), 0) == WAIT_TIMEOUT;
+}
+
+}  // namespace
+
+Connection try_to_connect(ProcessId process) {
+  // Whoever holds the pipe must not be able to act as this user.
+  constexpr DWORD flags = FILE_FLAG_OVERLAPPED | SECURITY_SQOS_PRESENT | SECURITY_IDENTIFICATION;
+  Handle pipe = own(CreateFileW(pipe_name(process).c_str(), GENERIC_READ | GENERIC_WRITE, 0,
+                                nullptr, OPEN_EXISTING, flags, nullptr));
+  if (pipe == nullptr) {
+    const DWORD problem = GetLastError();
+    if (problem == ERROR_PIPE_BUSY) return Obstacle::busy;
+    if (problem == ERROR_ACCESS_DENIED) return Obstacle::denied;
+    return is_running(process) ? Obstacle::not_listening : Obstacle::no_such_process;
+  }
+  ULONG holder = 0;
+  if (GetNamedPipeServerProcessId(pipe.get(), &holder) == 0 || holder != process) {
+    return Obstacle::impostor;
+  }
+  std::unique_ptr<os::control::Channel> channel = os::control::PipeChannel::over(std::move(pipe));
+  if (channel == nullptr) return Obstacle::busy;
+  return channel;
+}
+
+std::vector<Listener> find_listeners() {
+  std::vector<Listener> listeners;
+  const Handle processes = own(CreateToolhelp32Snapshot(TH32CS_SNAPPROCESS, 0));
+  PROCESSENTRY32W entry{};
+  entry.dwSize = sizeof entry;
+  for (BOOL more = Process32FirstW(processes.get(), &entry); more != 0;
+       more = Process32NextW(processes.get(), &entry)) {
+    if (WaitNamedPipeW(pipe_name(entry.th32ProcessID).c_str(), 1) != 0 ||
+        GetLastError() == ERROR_SEM_TIMEOUT) {
+      listeners.push_back({entry.th32ProcessID, os::control::name_of(entry.szExeFile)});
+    }
+  }
+  return listeners;
+}
+
+}  // namespace pageledger::tool
