@@ -109,6 +109,11 @@ class Attributes {
   constexpr bool made_by_os() const noexcept {
     return owner() == Owner::reservation || owner() == Owner::stack || owner() == Owner::view;
   }
+  // Whether it is part of a reservation, and has no view, guard, option or advice.
+  constexpr bool plain() const noexcept {
+    return owner() == Owner::reservation && state() != State::mapped &&
+           guard() == GuardKind::none && second_ <= reservation_bits.mask;
+  }
   constexpr os::Access kernel_access() const noexcept {
     if (guard() == GuardKind::protection) return os::Access::none;
     return made_by_os() ? access() : os::Access::read_write;  // as a thread's stack has it

@@ -61,6 +61,11 @@ constinit PageFigures total_pages;
 constinit TagPages* touched_tags = nullptr;
 constinit std::atomic<std::uint32_t> publish_sequence = 0;  // odd while figures are being written
 
+void step_publish_sequence() noexcept {
+  publish_sequence.store(publish_sequence.load(std::memory_order_relaxed) + 1,
+                         std::memory_order_release);
+}
+
 TagPages& touch(Tag tag) noexcept {
   TagPages& pages = tag_pages[TagIndex::of(tag)];
   if (!pages.touched) {
@@ -120,9 +125,7 @@ std::uint64_t registered_threads(Tag tag) noexcept {
 
 void count_pages(Tag tag, PageDelta delta) noexcept {
   PageDelta& sum = touch(tag).delta;
-  sum.reserved += delta.reserved;
-  sum.committed += delta.committed;
-  sum.mapped += delta.mapped;
+  sum = sum + delta;
 }
 
 void count_thread(Tag tag, int change) noexcept {
@@ -142,20 +145,17 @@ std::optional<Refusal> charge_plan() noexcept {
 
 void publish_page_counts() noexcept {
   if (touched_tags == nullptr) return;
-  const std::uint32_t sequence = publish_sequence.load(std::memory_order_relaxed);
-  publish_sequence.store(sequence + 1, std::memory_order_relaxed);
+  step_publish_sequence();
   PageDelta total;
   for (TagPages* pages = touched_tags; pages != nullptr; pages = pages->next_touched) {
     pages->figures.add(pages->delta);
-    total.reserved += pages->delta.reserved;
-    total.committed += pages->delta.committed;
-    total.mapped += pages->delta.mapped;
+    total = total + pages->delta;
     if (const std::int64_t owed = pages->delta.committed - pages->charged; owed > 0) {
       force_charge_committed(pages->tag, static_cast<std::uint64_t>(owed));
     }
   }
   total_pages.add(total);
-  publish_sequence.store(sequence + 2, std::memory_order_release);
+  step_publish_sequence();
 
   // Only now, so that no other thread can take room that is not really free.
   for (; touched_tags != nullptr; touched_tags = touched_tags->next_touched) {
@@ -167,6 +167,14 @@ void publish_page_counts() noexcept {
     pages.delta = {};
     pages.planned = pages.charged = 0;
   }
+}
+
+void publish_at_once(Tag tag, const PageDelta& delta) noexcept {
+  step_publish_sequence();
+  tag_pages[TagIndex::of(tag)].figures.add(delta);
+  total_pages.add(delta);
+  step_publish_sequence();
+  if (delta.committed < 0) uncharge_committed(tag, static_cast<std::uint64_t>(-delta.committed));
 }
 
 }  // namespace pageledger::nmt

@@ -21,6 +21,10 @@ struct PageDelta {
   std::int64_t reserved = 0;
   std::int64_t committed = 0;
   std::int64_t mapped = 0;
+
+  constexpr PageDelta operator+(const PageDelta& other) const noexcept {
+    return {reserved + other.reserved, committed + other.committed, mapped + other.mapped};
+  }
 };
 void count_pages(Tag tag, PageDelta delta) noexcept;
 void count_thread(Tag tag, int change) noexcept;
@@ -32,5 +36,8 @@ void plan_committed(Tag tag, std::int64_t change) noexcept;
 
 // Also corrects the charges to what really happened.
 void publish_page_counts() noexcept;
+
+// In place of all that, for a call with one change whose growth has already been charged.
+void publish_at_once(Tag tag, const PageDelta& delta) noexcept;
 
 }  // namespace pageledger::nmt

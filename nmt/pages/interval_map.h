@@ -71,12 +71,25 @@ class IntervalMap {
     while (output.count != 0) {
       output.slot = unread = boundaries_.insert(unread, output.waiting[--output.count]);
     }
-    cursor_ = output.slot == unread ? unread : boundaries_.erase(output.slot, unread);
+    cursor_ = erase(output.slot, unread);
     near_cursor_ = range;
   }
 
   void assign(base::Range range, Value value) noexcept {
     rewrite(range, [&](base::Range /*part*/, Value /*old*/) { return value; });
+  }
+
+  // The same for a range inside the interval that `at` has just returned. Where it is all of that
+  // interval and joins no neighbour, as when a reservation comes or goes, one store does it.
+  void assign_in_last_found(base::Range range, Value value) noexcept {
+    if (range == near_cursor_ && cursor_ != boundaries_.end() && cursor_ != boundaries_.begin()) {
+      const Iterator own = std::prev(cursor_);
+      if (!(cursor_->value == value) && !(value_before(own) == value)) {
+        own->value = value;
+        return;
+      }
+    }
+    assign(range, value);
   }
 
   void clear() noexcept {
@@ -133,6 +146,11 @@ class IntervalMap {
     std::array<Boundary, 2> waiting{};
     std::size_t count = 0;
   };
+
+  Iterator erase(Iterator from, Iterator to) noexcept {
+    if (from == to) return to;
+    return std::next(from) == to ? boundaries_.erase(from) : boundaries_.erase(from, to);
+  }
 
   Value value_before(Iterator next) const noexcept {
     return next == boundaries_.begin() ? Value{} : std::prev(next)->value;

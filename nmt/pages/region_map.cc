@@ -5,6 +5,7 @@
 #include "nmt/pages/changes.h"
 #include "nmt/pages/guards.h"
 #include "nmt/pages/interval_map.h"
+#include "nmt/pages/sole_interval.h"
 
 namespace pageledger::nmt {
 namespace {
@@ -27,9 +28,7 @@ class DeltaRun {
       flush();
       tag_ = attributes.tag();
     }
-    const PageDelta more = figures_of(attributes, size);
-    sum_ = {sum_.reserved + more.reserved, sum_.committed + more.committed,
-            sum_.mapped + more.mapped};
+    sum_ = sum_ + figures_of(attributes, size);
   }
   void flush() noexcept {
     if ((sum_.reserved | sum_.committed | sum_.mapped) != 0) count_pages(tag_, sum_);
@@ -76,6 +75,21 @@ void rewrite(base::Range range, absl::FunctionRef<Attributes(Attributes)> change
     return fresh;
   });
   run.flush();
+}
+
+std::optional<Attributes> sole_attributes(base::Range range) noexcept {
+  const auto entry = region_map->at(range.begin);
+  if (entry.range.end < range.end || !region_map->prepare()) [[unlikely]]
+    return std::nullopt;
+  return entry.value;
+}
+
+void replace_sole_attributes(base::Range range, Attributes old, Attributes fresh) noexcept {
+  note_change(range);
+  region_map->assign_in_last_found(range, fresh);
+  const auto size = static_cast<std::int64_t>(range.size());
+  publish_at_once((fresh.counted() ? fresh : old).tag(),
+                  figures_of(old, -size) + figures_of(fresh, size));
 }
 
 ReservationId new_reservation_id() noexcept {

@@ -45,11 +45,6 @@ Result<Range> check_range(const void* address, std::size_t size) noexcept {
   return bad_argument("the address is not a multiple of the page size");
 }
 
-Status check_access(Access access) noexcept {
-  if (access >= Access::none && access <= Access::read_write_execute) return {};
-  return bad_argument("the access is none of os::Access");
-}
-
 Status check_numa(Numa numa) noexcept {
   if (numa.kind == Numa::Kind::any) return {};
   const Capabilities system = pd_capabilities();

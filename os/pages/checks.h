@@ -25,7 +25,10 @@ inline constexpr Error some_not_committed{Errc::not_committed, 0,
 // Whole pages, at least one.
 Status check_size(std::uint64_t size) noexcept;
 Result<Range> check_range(const void* address, std::size_t size) noexcept;
-Status check_access(Access access) noexcept;
+inline Status check_access(Access access) noexcept {
+  if (access >= Access::none && access <= Access::read_write_execute) return {};
+  return bad_argument("the access is none of os::Access");
+}
 Status check_numa(Numa numa) noexcept;
 
 enum class Views : std::uint8_t { refused, accepted };

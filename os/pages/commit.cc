@@ -3,6 +3,7 @@
 #include "os/pages/address_space.h"
 #include "os/pages/call.h"
 #include "os/pages/runs.h"
+#include "os/pages/shortcuts.h"
 #include "os/pages/steps.h"
 #include "pageledger/os/reservation.h"
 
@@ -22,11 +23,8 @@ Status admit_commit(Range range, Gate& gate) noexcept {
   return gate.charge();
 }
 
-}  // namespace
-
-Status commit(void* address, std::size_t size, Access access) noexcept {
-  if (Status checked = check_access(access); !checked) return checked;
-  const StackId stack = nmt::page_call_stack(PAGELEDGER_CALLER());
+PAGELEDGER_NOINLINE Status commit_any(void* address, std::size_t size, Access access,
+                                      StackId stack) noexcept {
   return Gate::pass([&](Gate& gate) {
     return range_call(address, size, Views::refused, Need::to_grow, [&](Range range, Survey found) {
       if (found.all_committed) {
@@ -38,10 +36,29 @@ Status commit(void* address, std::size_t size, Access access) noexcept {
   });
 }
 
-Status uncommit(void* address, std::size_t size) noexcept {
+PAGELEDGER_NOINLINE Status uncommit_any(void* address, std::size_t size) noexcept {
   return range_call(address, size, Views::refused, Need::to_shrink, [](Range range, Survey found) {
     return found.has_large_pages ? large_pages_stay : uncommit_pages(range);
   });
+}
+
+PAGELEDGER_NOINLINE Status release_any(void* address, std::size_t size) noexcept {
+  return range_call(address, size, Views::refused, Need::to_shrink,
+                    [](Range range, Survey /*found*/) { return release_pages(range); });
+}
+
+}  // namespace
+
+Status commit(void* address, std::size_t size, Access access) noexcept {
+  if (Status checked = check_access(access); !checked) return checked;
+  const StackId stack = nmt::page_call_stack(PAGELEDGER_CALLER());
+  const std::optional<Status> done = shortcut_commit(Range::sized(address, size), access, stack);
+  return done ? *done : commit_any(address, size, access, stack);
+}
+
+Status uncommit(void* address, std::size_t size) noexcept {
+  const std::optional<Status> done = shortcut_uncommit(Range::sized(address, size));
+  return done ? *done : uncommit_any(address, size);
 }
 
 Status protect(void* address, std::size_t size, Access access) noexcept {
@@ -53,8 +70,8 @@ Status protect(void* address, std::size_t size, Access access) noexcept {
 }
 
 Status release(void* address, std::size_t size) noexcept {
-  return range_call(address, size, Views::refused, Need::to_shrink,
-                    [](Range range, Survey /*found*/) { return release_pages(range); });
+  const std::optional<Status> done = shortcut_release(Range::sized(address, size));
+  return done ? *done : release_any(address, size);
 }
 
 Status Reservation::release() noexcept {

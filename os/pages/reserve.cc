@@ -5,6 +5,7 @@
 #include "os/pages/address_space.h"
 #include "os/pages/advice.h"
 #include "os/pages/call.h"
+#include "os/pages/shortcuts.h"
 #include "pageledger/os/reservation.h"
 
 namespace pageledger::os {
@@ -28,7 +29,7 @@ Result<Fit> check_fit(std::size_t size, const ReserveOptions& options) noexcept 
   return Fit{size, std::max<std::size_t>(alignment, geometry.granularity), offset};
 }
 
-Result<NewPages> check_reserve(stacktrace::Caller caller, std::size_t size, nmt::Tag tag,
+Result<NewPages> check_reserve(StackId stack, std::size_t size, nmt::Tag tag,
                                const ReserveOptions& options) noexcept {
   if (Status checked = check_access(options.access); !checked) return checked.error();
   const Result<Fit> fit = check_fit(size, options);
@@ -45,18 +46,33 @@ Result<NewPages> check_reserve(stacktrace::Caller caller, std::size_t size, nmt:
                       .with(nmt::Owner::reservation)
                       .with(tag)
                       .with(options.numa)
-                      .with_reserve_stack(nmt::page_call_stack(caller))
+                      .with_reserve_stack(stack)
                       .with_mappable(options.mappable)
                       .with_uncharged(options.uncharged)};
 }
 
-Result<std::byte*> reserve_for(stacktrace::Caller caller, std::size_t size, nmt::Tag tag,
-                               const ReserveOptions& options) noexcept {
-  const Result<NewPages> wanted = check_reserve(caller, size, tag, options);
+bool asks_for_nothing(const ReserveOptions& options) noexcept {
+  return options.alignment == 0 && options.alignment_offset == 0 &&
+         options.placement.kind == Placement::Kind::anywhere && options.access == Access::none &&
+         options.numa.kind == Numa::Kind::any && !options.uncharged && !options.mappable;
+}
+
+PAGELEDGER_NOINLINE Result<std::byte*> reserve_any(StackId stack, std::size_t size, nmt::Tag tag,
+                                                   const ReserveOptions& options) noexcept {
+  const Result<NewPages> wanted = check_reserve(stack, size, tag, options);
   if (!wanted) return wanted.error();
   const Result<Range> range = reserving_call(*wanted, [&] { return reserve_pages(*wanted); });
   if (!range) return range.error();
   return range->pointer();
+}
+
+Result<std::byte*> reserve_for(stacktrace::Caller caller, std::size_t size, nmt::Tag tag,
+                               const ReserveOptions& options) noexcept {
+  const StackId stack = nmt::page_call_stack(caller);
+  if (asks_for_nothing(options)) {
+    if (const auto reserved = shortcut_reserve(size, tag, stack)) return *reserved;
+  }
+  return reserve_any(stack, size, tag, options);
 }
 
 Result<LargePages> reserve_explicit_pages(NewPages wanted, std::size_t page) noexcept {
@@ -111,7 +127,8 @@ Result<LargePages> reserve_large(std::size_t size, nmt::Tag tag,
     return bad_argument("the size is not a multiple of the large page size");
   }
   if (options.access == Access::none) return bad_argument("large pages need an access");
-  const Result<NewPages> wanted = check_reserve(PAGELEDGER_CALLER(), size, tag,
+  const StackId stack = nmt::page_call_stack(PAGELEDGER_CALLER());
+  const Result<NewPages> wanted = check_reserve(stack, size, tag,
                                                 {.alignment = page,
                                                  .placement = options.placement,
                                                  .access = options.access,

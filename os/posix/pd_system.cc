@@ -116,7 +116,8 @@ int carry_out(Range range, Advice advice, std::string_view name) noexcept {
 }  // namespace
 
 Geometry pd_geometry() noexcept {
-  const auto page = static_cast<std::uint32_t>(getpagesize());
+  static constinit base::Cached<std::uint32_t> cached;
+  const std::uint32_t page = cached.get([] { return static_cast<std::uint32_t>(getpagesize()); });
   return {.page_size = page, .granularity = page, .whole_allocations = false};
 }
 
