@@ -7,7 +7,8 @@ namespace pageledger::base {
 namespace {
 
 constinit ThreadKey exit_key;
-constinit void (*exit_function)() = nullptr;
+using ExitFunction = void (*)();
+constinit ExitFunction exit_function = nullptr;
 
 }  // namespace
 

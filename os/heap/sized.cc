@@ -1,6 +1,7 @@
 // os::allocate and its kin.
 #include <bit>
 
+#include "base/range.h"
 #include "nmt/heap/side_table.h"
 #include "os/heap/attempt.h"
 #include "os/heap/blocks.h"
