@@ -1,0 +1,10 @@
+if(NOT PAGELEDGER_RUNTIMES)
+  return()
+endif()
+pageledger_add_tests(adapter_tests)
+list(TRANSFORM PAGELEDGER_RUNTIMES PREPEND runtime:: OUTPUT_VARIABLE runtimes)
+target_link_libraries(adapter_tests PRIVATE pageledger_test_support ${runtimes})
+foreach(name IN LISTS PAGELEDGER_MISSING_RUNTIMES)
+  set_source_files_properties(${name}_test.cc ${PAGELEDGER_PLATFORM}/${name}_fork_test.cc
+                              PROPERTIES HEADER_FILE_ONLY ON)
+endforeach()
