@@ -40,14 +40,14 @@ void write_site_figures(Text& out, const SiteChange& site, Scale scale) {
 
 class Detail {
  public:
-  Detail(const SnapshotData& data, Scale scale) : snapshot_(data), scale_(scale) {}
+  Detail(Text& out, const Symbolized& snapshot, StackText& stacks, Scale scale)
+      : out_(out), snapshot_(snapshot), stacks_(stacks), scale_(scale) {}
 
-  std::string write() {
+  void write(std::span<const CallSite> sites) {
     out_ << summary_report(snapshot_.data, nullptr, scale_);
     write_regions();
     write_backings();
-    write_sites();
-    return out_.take();
+    write_sites(sites);
   }
 
  private:
@@ -117,15 +117,7 @@ class Detail {
     }
   }
 
-  void write_sites() {
-    std::vector<CallSite> sites = call_sites(snapshot_.data);
-    const std::size_t omitted = std::erase_if(sites, [&](const CallSite& site) {
-      return !scale_.shows({std::max({site.bytes, site.reserved, site.peak_bytes})});
-    });
-    std::stable_sort(sites.begin(), sites.end(), [](const CallSite& one, const CallSite& other) {
-      return std::pair(one.bytes, one.reserved + one.peak_bytes) >
-             std::pair(other.bytes, other.reserved + other.peak_bytes);
-    });
+  void write_sites(std::span<const CallSite> sites) {
     out_ << "Details:\n\n";
     for (const CallSite& site : sites) {
       stacks_.write(out_, site.stack, "");
@@ -133,7 +125,6 @@ class Detail {
       if (site.kind != MemoryKind::pages) write_history(site);
       out_ << "\n\n";
     }
-    write_omitted(out_, omitted, "Call sites", scale_);
   }
 
   void write_history(const CallSite& site) {
@@ -147,16 +138,29 @@ class Detail {
     }
   }
 
-  Text out_;
-  Symbolized snapshot_;
-  StackText stacks_{snapshot_.stacks};
+  Text& out_;
+  const Symbolized& snapshot_;
+  StackText& stacks_;
   Scale scale_;
 };
 
 }  // namespace
 
 std::string detail_report(const SnapshotData& data, Scale scale) {
-  return Detail(data, scale).write();
+  std::vector<CallSite> sites = call_sites(data);
+  const std::size_t omitted = std::erase_if(sites, [&](const CallSite& site) {
+    return !scale.shows({std::max({site.bytes, site.reserved, site.peak_bytes})});
+  });
+  std::stable_sort(sites.begin(), sites.end(), [](const CallSite& one, const CallSite& other) {
+    return std::pair(one.bytes, one.reserved + one.peak_bytes) >
+           std::pair(other.bytes, other.reserved + other.peak_bytes);
+  });
+  const Symbolized snapshot(data);
+  StackText stacks(snapshot.stacks);
+  return Text::in_one_piece([&](Text& out) {
+    Detail(out, snapshot, stacks, scale).write(sites);
+    write_omitted(out, omitted, "Call sites", scale);
+  });
 }
 
 std::string detail_diff_report(const SnapshotData& now, const SnapshotData& before, Scale scale) {
@@ -168,15 +172,15 @@ std::string detail_diff_report(const SnapshotData& now, const SnapshotData& befo
   const std::size_t omitted = std::erase_if(changes, [&](const SiteChange& site) {
     return !scale.shows({site[&CallSite::bytes].change(), site[&CallSite::reserved].change()});
   });
-  Text out;
-  out << summary_report(now, &before, scale) << "Details:\n\n";
-  for (const SiteChange& site : changes) {
-    (site.source == &later ? later_stacks : earlier_stacks).write(out, site.now.stack, "");
-    write_site_figures(out, site, scale);
-    out << "\n\n";
-  }
-  write_omitted(out, omitted, "Changes", scale);
-  return out.take();
+  return Text::in_one_piece([&](Text& out) {
+    out << summary_report(now, &before, scale) << "Details:\n\n";
+    for (const SiteChange& site : changes) {
+      (site.source == &later ? later_stacks : earlier_stacks).write(out, site.now.stack, "");
+      write_site_figures(out, site, scale);
+      out << "\n\n";
+    }
+    write_omitted(out, omitted, "Changes", scale);
+  });
 }
 
 }  // namespace pageledger::nmt

@@ -32,21 +32,22 @@ std::string folded_tag(std::string_view name) {
 std::string folded_report(const SnapshotData& data) {
   const Stacks stacks(data.stack_table);
   std::vector<std::string> frames(data.stack_table.frames.size());
-  Text out;
-  for (const CallSite& site : call_sites_that_add_up(data)) {
-    if (site.bytes == 0) continue;
-    out << folded_tag(data.tags[site.tag].name);
-    // They lie in memory that is counted already, and the format has no labels to tell them by.
-    if (site.kind == MemoryKind::object) out << ";[objects]";
-    const std::span<const FrameIndex> stack = stacks.frames_of(site.stack);
-    if (stack.empty()) out << ';' << no_stack_name;
-    for (auto frame = stack.rbegin(); frame != stack.rend(); ++frame) {
-      if (frames[*frame].empty()) frames[*frame] = folded_frame(stacks, *frame);
-      out << frames[*frame];
+  const std::vector<CallSite> sites = call_sites_that_add_up(data);
+  return Text::in_one_piece([&](Text& out) {
+    for (const CallSite& site : sites) {
+      if (site.bytes == 0) continue;
+      out << folded_tag(data.tags[site.tag].name);
+      // They lie in memory that is counted already, and the format has no labels to tell them by.
+      if (site.kind == MemoryKind::object) out << ";[objects]";
+      const std::span<const FrameIndex> stack = stacks.frames_of(site.stack);
+      if (stack.empty()) out << ';' << no_stack_name;
+      for (auto frame = stack.rbegin(); frame != stack.rend(); ++frame) {
+        if (frames[*frame].empty()) frames[*frame] = folded_frame(stacks, *frame);
+        out << frames[*frame];
+      }
+      out << ' ' << site.bytes << '\n';
     }
-    out << ' ' << site.bytes << '\n';
-  }
-  return out.take();
+  });
 }
 
 }  // namespace pageledger::nmt

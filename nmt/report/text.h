@@ -13,14 +13,24 @@ namespace pageledger::nmt {
 
 class Text {
  public:
+  // Calls `write` twice, first to measure. Text with stacks runs to hundreds of megabytes, and a
+  // string that doubles its way there takes three times as long and twice the memory.
+  static std::string in_one_piece(auto write) {
+    Text measure;
+    measure.only_measures_ = true;
+    write(measure);
+    Text text;
+    text.bytes_.reserve(measure.size_);
+    write(text);
+    return text.take();
+  }
+
   Text& operator<<(std::string_view text) {
-    bytes_ += text;
+    size_ += text.size();
+    if (!only_measures_) bytes_ += text;
     return *this;
   }
-  Text& operator<<(char letter) {
-    bytes_ += letter;
-    return *this;
-  }
+  Text& operator<<(char letter) { return *this << std::string_view(&letter, 1); }
   template <std::size_t Capacity>
   Text& operator<<(const base::FixedText<Capacity>& text) {
     return *this << text.view();
@@ -38,6 +48,8 @@ class Text {
   using Number = base::FixedText<24>;
 
   std::string bytes_;
+  std::size_t size_ = 0;
+  bool only_measures_ = false;
 };
 
 inline std::string escaped(std::string_view name, Escaping escaping = {}) {
