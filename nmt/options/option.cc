@@ -107,6 +107,10 @@ Parsed parse_report(std::string_view value) noexcept {
   if (file->find('\0') != std::string_view::npos) {
     return os::Error{.what = "a file's name cannot hold a NUL byte"};
   }
+  // No shell expands it in the middle of a word, and the failure would show only at exit.
+  if (file->starts_with("~/") || file->starts_with("~\\")) {
+    return os::Error{.what = "~ does not stand for the home directory here; write $HOME"};
+  }
   if (const auto format = format_of_file(*file)) return Option{AddReport{*file, *format}};
   return os::Error{.what =
                        "the file's extension must name a format: .txt, .summary, .json, .html, "

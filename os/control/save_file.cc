@@ -32,6 +32,7 @@ std::error_code save_file(const std::filesystem::path& file, std::string_view by
       file.parent_path() /
       (".pageledger-" + std::to_string(base::process_id()) + '-' + std::to_string(now) + ".tmp");
   std::error_code problem = pd_write_file(temporary, bytes, Opening::create_new);
+  if (!problem && fs::exists(existing)) fs::permissions(temporary, existing.permissions(), ignored);
   if (!problem) fs::rename(temporary, file, problem);
   if (problem) fs::remove(temporary, ignored);
   return problem;

@@ -220,6 +220,14 @@ TEST_F(UnixExitReport, ALinkIsWrittenThroughAndNotReplaced) {
   EXPECT_HAS(contents_of("target"), "Native Memory Tracking:");
 }
 
+TEST_F(UnixExitReport, APrivateFileStaysPrivate) {
+  std::ofstream("out.summary") << "old";
+  files::permissions("out.summary", files::perms(0600));
+  Host("report=out.summary").finish();
+  EXPECT_HAS(contents_of("out.summary"), "Native Memory Tracking:");
+  EXPECT_EQ(files::status("out.summary").permissions(), files::perms(0600));
+}
+
 TEST_F(UnixExitReport, AFailedWriteLeavesTheOldFileWhole) {
   std::ofstream("out.json") << "old";
   in_forked_child([] {

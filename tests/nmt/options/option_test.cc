@@ -85,6 +85,7 @@ TEST(Option, ABadOneGetsItsCause) {
       {"unwind=dwarf", "system or fp"},
       {"report=", "extension"},
       {"report=out.xml", "extension"},
+      {"report=~/out.json", "write $HOME"},
       {std::string("report=a\0.json", 14), "NUL"},
       {"listen=8080", "listen=on"},
   };
