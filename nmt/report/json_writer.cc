@@ -35,7 +35,7 @@ std::string json_report(const SnapshotData& data) {
     json("format_version", json_format_version);
     snapshot_json_keys(json, data, stacks.symbols());
   });
-  return std::string(json.text()) + '\n';
+  return Text::in_one_piece([&](Text& out) { out << json.text() << '\n'; });
 }
 
 }  // namespace pageledger::nmt

@@ -1,9 +1,9 @@
 #include "nmt/report/page_data.h"
 
+#include "nmt/report/grown_sites.h"
 #include "nmt/report/json_writer.h"
 #include "nmt/report/numbering.h"
 #include "nmt/report/rss_parts.h"
-#include "nmt/report/site_changes.h"
 #include "nmt/report/text.h"
 #include "nmt/report/untracked.h"
 
@@ -11,10 +11,6 @@ namespace pageledger::nmt {
 namespace {
 
 constexpr std::size_t most_growing_sites = 500;
-
-std::uint64_t bytes_in_use(const Usage& usage) noexcept {
-  return usage.committed + usage.heap_bytes + usage.arena_bytes;
-}
 
 std::optional<std::uint64_t> resident_of(const std::optional<Residency>& residency) noexcept {
   return residency ? std::optional(residency->resident) : std::nullopt;
@@ -96,7 +92,8 @@ class PageData {
     FrameIndex frame = 0;
     json_.list("frames", data_.stack_table.frames, [&](stacktrace::Frame /*address*/) {
       json_.array(latest_.stacks.lines_of(frame++), [&](const stacktrace::SourceLine& line) {
-        json_.tuple(names(escaped(line.function)), names(escaped(line.file)), line.line);
+        json_.tuple(names(escaped(line.function)), names(escaped(line.file)), line.line,
+                    is_plumbing(line));
       });
     });
     json_("names", names.keys());
@@ -110,12 +107,10 @@ class PageData {
     });
     write_tag_histories();
     const Symbolized earliest(*series_.front());
-    std::vector<SiteChange> grown = site_changes(earliest, latest_);
-    std::erase_if(grown,
-                  [](const SiteChange& site) { return site.now.bytes <= site.before.bytes; });
+    std::vector<GrownSite> grown = grown_sites(earliest, latest_);
     grown.resize(std::min(grown.size(), most_growing_sites));
-    json_.list("sites", grown, [&](const SiteChange& site) {
-      json_.tuple(site.now.tag, site.now.kind, site.now.stack, site.before.bytes, site.now.bytes,
+    json_.list("sites", grown, [&](const GrownSite& site) {
+      json_.tuple(site.now.tag, site.now.kind, site.now.stack, site.growth, site.now.bytes,
                   site.now.bytes_error);
     });
   }

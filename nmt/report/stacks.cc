@@ -1,5 +1,7 @@
 #include "nmt/report/stacks.h"
 
+#include <algorithm>
+
 #include "nmt/report/text.h"
 
 namespace pageledger::nmt {
@@ -30,6 +32,15 @@ std::string Stacks::place_of(FrameIndex frame) const {
     place << base::Hex{table_.frames[frame]};
   }
   return place.take();
+}
+
+bool is_plumbing(const stacktrace::SourceLine& line) {
+  std::string file = line.file;
+  std::replace(file.begin(), file.end(), '\\', '/');
+  for (const char* folder : {"/include/c++/", "/include/pageledger/", "/VC/Tools/"}) {
+    if (file.find(folder) != std::string::npos) return true;
+  }
+  return line.function.starts_with("std::");
 }
 
 std::string_view file_name_of(std::string_view path) noexcept {

@@ -40,6 +40,9 @@ class Stacks {
   std::vector<stacktrace::Symbol> looked_up_;
 };
 
+// A line of a container or an allocator, which says nothing about who asked for the memory.
+bool is_plumbing(const stacktrace::SourceLine& line);
+
 // With either system's separator, since a snapshot may come from the other.
 std::string_view file_name_of(std::string_view path) noexcept;
 

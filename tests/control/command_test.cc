@@ -66,8 +66,11 @@ TEST_F(Command, AuditExitsWithFourOnAMismatch) {
 
 TEST_F(Command, SetsLimitsButCannotMakeTheHostWriteAFile) {
   Host host("listen");
-  nmt_output({"set", host.id(), "limit=Größe:1.5m", "level=detail"});
+  host.order("leak Größe");
+  nmt_output({"set", host.id(), "limit=Größe:2.5", "MB", "level=detail"});
   EXPECT_EQ(host.order("level"), "2");
+  EXPECT_HAS(nmt_command({"set", host.id(), "limit=größe:1"}).errors, "not used the tag \"größe\"");
+  expect_failure({"set", host.id(), " "}, 2, "the options are empty");
   EXPECT_NE(host.order("leak Größe"), "0");
   EXPECT_EQ(host.order("leak Größe"), "0");
   expect_failure({"set", host.id(), "level=summary,report=out.json"}, 1, "only the process itself");
@@ -148,6 +151,7 @@ TEST_F(Command, SaysWhatIsWrongWithItsArguments) {
   expect_failure({"summary", "no\x1b.json"}, 1, R"(no\x1b.json: cannot read)");
   expect_failure({}, 2, "Subcommands:");
   expect_failure({"sumary", "cut.json"}, 2, "no subcommand \"sumary\"");
+  expect_failure({"Summary", ""}, 2, "the target is empty");
   expect_failure({"summary"}, 2, "nmt summary --help");
   expect_failure({"summary", "cut.json", "--scale=3k"}, 2, "B, KB, MB or GB");
   expect_failure({"summary", "99999999999"}, 2, "no process can have");

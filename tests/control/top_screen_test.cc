@@ -32,7 +32,7 @@ TEST(TopScreen, RanksByGrowthAndGivesTheLatestRate) {
   EXPECT_EQ(top_screen({first, previous, now, 2}, 10, sites, std::nullopt),
             "Process 7, level summary, watched for 10.0 s\n"
             "\n"
-            "    HELD   GROWTH  PER SEC     HEAP    PAGES    LIMIT  TAG\n"
+            "  IN USE   GROWTH  PER SEC     HEAP    PAGES    LIMIT  TAG\n"
             "   3.0GB   +3.9KB   +1.5KB    3.0GB        -        -  (all tags)\n"
             "   4.0KB   +4.0KB   +1.5KB    4.0KB        -    1.0MB  New\n"
             "   3.0GB        -        -    3.0GB        -        -  Big\n"
@@ -43,6 +43,23 @@ TEST(TopScreen, RanksByGrowthAndGivesTheLatestRate) {
             "            parser.cc:40  parse()\n"
             "    +10B  New (pages)\n"
             "            no stack: `nmt set 7 level=detail` records them\n");
+}
+
+TEST(TopScreen, SampledSitesFollowTheExactGrowthOfTheirTags) {
+  const auto first = with_heaps({{"Lucky", 1000}, {"Missed", 0}, {"Steady", 9000}});
+  auto now = with_heaps({{"Lucky", 1200}, {"Missed", 700}, {"Steady", 9000}});
+  now.stack_table.frames = {0x10};
+  now.stack_table.stacks.push_back({0});
+  now.stack_table.symbols.emplace(1);
+  now.sites = {{.tag = 0, .stack = 1, .bytes = 512000, .bytes_error = 512000},
+               {.tag = 2, .stack = 1, .bytes = 512000, .bytes_error = 512000},
+               {.tag = 2, .stack = 0, .bytes = 4000}};
+  std::string ranking;
+  for (const SiteGrowth& site : site_growth({first, first, now, 1}, 5)) {
+    ranking += site.tag + " +" + std::to_string(site.since_start) +
+               (site.frames.empty() ? " without a stack, " : ", ");
+  }
+  EXPECT_EQ(ranking, "Missed +700 without a stack, Lucky +200, ");
 }
 
 TEST(TopScreen, FitsAnyTerminal) {

@@ -29,8 +29,11 @@ std::chrono::milliseconds Arguments::interval_or(double seconds) const {
 }
 
 std::optional<Process> Arguments::process_named(std::string_view name) const {
-  if (!is_number(name)) return std::nullopt;
   name = nmt::options::trimmed(name);
+  // As from "$(pidof ...)", when that has found nothing.
+  if (name.empty())
+    throw Failure(Exit::usage, "the target is empty. `nmt list` shows the processes that listen.");
+  if (!is_number(name)) return std::nullopt;
   std::int32_t id = 0;
   std::from_chars(name.data(), name.data() + name.size(), id);
   if (id == 0) throw Failure(Exit::usage, "no process can have the id " + std::string(name));

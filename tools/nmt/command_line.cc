@@ -32,6 +32,12 @@ jcmd's spelling works too:
 
 Exit codes: 0 done, 1 failed, 2 bad usage, 3 process not reached, 4 audit found a mismatch.)";
 
+constexpr const char* settings = R"(level=summary|detail
+sample=SIZE|off                 mean bytes between heap samples
+limit=[TAG:]SIZE[:fail|fatal]   as in limit=Code:64m; off removes it
+depth=N                         frames in a stack
+unwind=system|fp)";
+
 std::uint64_t parse_scale(const std::string& unit) {
   const auto bytes = nmt::options::parse_size(unit.starts_with('1') ? unit : '1' + unit);
   for (const unsigned shift : {0U, 10U, 20U, 30U}) {
@@ -86,8 +92,8 @@ class Subcommand {
  private:
   template <class Seconds>
   void add_time(const char* name, Seconds& seconds, const char* help) {
-    const std::map<std::string, double> units = {
-        {"ms", 0.001}, {"s", 1}, {"m", 60}, {"min", 60}, {"h", 3600}};
+    const std::map<std::string, double> units = {{"ms", 0.001}, {"s", 1},    {"sec", 1},
+                                                 {"m", 60},     {"min", 60}, {"h", 3600}};
     app_.add_option(name, seconds, help)
         ->transform(CLI::AsNumberWithUnit(units).description(""))
         ->check(CLI::Range(0.01, 86400.0).description(""))
@@ -140,9 +146,7 @@ void declare_subcommands(CLI::App& app, Arguments& arguments) {
       ->required();
   add("set", run_set, "Change the level, sampling or limits of a process")
       .of_process()
-      .words("OPTIONS",
-             "level=summary|detail, sample=SIZE|off, limit=[TAG:]SIZE|off[:fail|fatal], depth=N, "
-             "unwind=system|fp")
+      .words("SETTING", settings)
       ->required();
 
   Subcommand exporter =
@@ -152,7 +156,7 @@ void declare_subcommands(CLI::App& app, Arguments& arguments) {
       ->required();
   exporter
       ->add_option("-f,--format", arguments.format,
-                   std::string(export_formats) + " (default: by the file's extension, or json)")
+                   std::string(export_formats) + "\n(default: by the file's extension, or json)")
       ->type_name("FORMAT");
   exporter->add_option("-o,--output", arguments.output, "Where to write (default: stdout)")
       ->type_name("FILE");
@@ -167,7 +171,7 @@ void declare_subcommands(CLI::App& app, Arguments& arguments) {
 void parse_and_run(std::vector<std::string> words) {
   Arguments arguments;
   CLI::App app(about, "nmt");
-  app.allow_windows_style_options(false)->require_subcommand(1)->footer(examples);
+  app.allow_windows_style_options(false)->ignore_case()->require_subcommand(1)->footer(examples);
   app.set_version_flag("-V,--version", "nmt (pageledger) " PAGELEDGER_VERSION_TEXT);
   app.get_formatter()->column_width(24);
   declare_subcommands(app, arguments);

@@ -78,7 +78,7 @@ void run_export(const Arguments& arguments) {
   std::vector<nmt::Snapshot> snapshots;
   snapshots.reserve(targets.size());
   for (const std::string& target : targets) {
-    snapshots.push_back(arguments.snapshot_of(target, all_parts));
+    snapshots.push_back(arguments.snapshot_of(target, parts_for(format)));
   }
   const std::string bytes = snapshots.size() > 1
                                 ? nmt::report_timeline(snapshots)
@@ -93,7 +93,7 @@ void run_record(const Arguments& arguments) {
   const std::string id = std::to_string(process.id);
   const fs::path folder = path_named(arguments.output.empty() ? "nmt-" + id : arguments.output);
   repeat(arguments.interval_or(10), arguments.count, [&] {
-    const nmt::Snapshot snapshot = process.snapshot(all_parts);
+    const nmt::Snapshot snapshot = process.snapshot(parts_for(nmt::Format::json));
     std::error_code problem;
     fs::create_directories(folder, problem);
     check_written(problem, folder);

@@ -11,11 +11,6 @@
 
 namespace pageledger::tool {
 
-// What a limit bounds.
-inline std::uint64_t bytes_held(const nmt::Usage& usage) noexcept {
-  return usage.committed + usage.heap_bytes + usage.arena_bytes;
-}
-
 struct TagGrowth {
   nmt::TagRow now;
   double since_start = 0;
@@ -30,7 +25,7 @@ struct Series {
 };
 
 TagGrowth total_growth(const Series& series);
-// Most growth first, then the largest. Tags that have held nothing are left out.
+// Most growth first, then the largest. Tags with no figure to show are left out.
 std::vector<TagGrowth> tag_growth(const Series& series);
 
 struct SiteGrowth {

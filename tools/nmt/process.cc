@@ -4,7 +4,6 @@
 #include <utility>
 #include <vector>
 
-#include "pageledger/nmt/report.h"
 #include "tools/nmt/failure.h"
 
 namespace pageledger::tool {
@@ -69,6 +68,13 @@ std::string words_for(Parts parts) {
 }
 
 }  // namespace
+
+Parts parts_for(nmt::Format format) noexcept {
+  using enum nmt::Format;
+  const bool has_stacks = format != summary && format != openmetrics && format != map;
+  return {
+      .resident = format != pprof && format != folded, .sites = has_stacks, .symbols = has_stacks};
+}
 
 std::unique_ptr<control::Channel> Process::connect() const {
   const auto deadline = std::chrono::steady_clock::now() + timeout;

@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "os/control/message.h"
-#include "pageledger/nmt/snapshot.h"
+#include "pageledger/nmt/report.h"
 #include "tools/nmt/system.h"
 
 namespace pageledger::tool {
@@ -18,8 +18,9 @@ struct Parts {
   bool sites = false;  // with the regions, which are the call sites of pages
   bool symbols = false;
 };
-inline constexpr Parts summary_parts{.resident = true};
-inline constexpr Parts all_parts{.resident = true, .sites = true, .symbols = true};
+
+// Those that a report shows. Stacks and symbols cost the process far more than tags do.
+Parts parts_for(nmt::Format format) noexcept;
 
 // Each call throws a Failure if the process cannot be reached, or refuses.
 struct Process {

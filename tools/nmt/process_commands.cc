@@ -5,8 +5,11 @@
 #include <algorithm>
 #include <charconv>
 
+#include "nmt/options/list.h"
+#include "nmt/options/option.h"
 #include "nmt/options/words.h"
 #include "nmt/report/text.h"
+#include "nmt/snapshot_data.h"
 #include "tools/nmt/commands.h"
 #include "tools/nmt/failure.h"
 #include "tools/nmt/output.h"
@@ -26,6 +29,23 @@ std::uint64_t parse_address(const std::string& typed) {
   throw Failure(Exit::usage, '"' + nmt::escaped(typed) +
                                  "\" is not an address. Give up to 16 hexadecimal digits, as in "
                                  "0x7f3a5c000000.");
+}
+
+// A limit on a misspelt tag would bound nothing, and nobody would know.
+void warn_of_unused_tags(std::string_view options, const nmt::Snapshot& snapshot) {
+  const std::vector<nmt::TagRow>& tags = nmt::SnapshotAccess::data(snapshot).tags;
+  nmt::options::OptionList list(options);
+  while (const std::optional<std::string_view> item = list.next()) {
+    const os::Result<nmt::options::Option> option = nmt::options::parse_option(*item);
+    const auto* limit = option ? std::get_if<nmt::options::SetLimit>(&*option) : nullptr;
+    if (limit == nullptr || !limit->tag || limit->bytes == nmt::no_limit) continue;
+    if (std::none_of(tags.begin(), tags.end(), [&](const nmt::TagRow& tag) {
+          return tag.name == *limit->tag && tag.usage != nmt::Usage{};
+        })) {
+      tell("the process has not used the tag \"" + nmt::escaped(*limit->tag) +
+           "\" so far. Letter case counts; `nmt summary` shows its tags.");
+    }
+  }
 }
 
 }  // namespace
@@ -67,10 +87,21 @@ void run_find(const Arguments& arguments) {
 
 void run_set(const Arguments& arguments) {
   std::string options;
-  for (const std::string& word : arguments.words) options += word + ',';
-  options.pop_back();
-  arguments.process().ask(os::control::verb::set, options);
+  for (const std::string& word : arguments.words) {
+    // The shell has also cut `limit=Old Space:2 GB` into words.
+    const bool starts_option = word.find('=') != std::string::npos && !word.starts_with('=');
+    if (!options.empty()) options += starts_option ? ',' : ' ';
+    options += word;
+  }
+  if (!nmt::options::OptionList(options).next()) {
+    throw Failure(Exit::usage, "the options are empty. Try `nmt set --help`.");
+  }
+  const Process process = arguments.process();
+  // First, because a fatal limit may be the end of the process.
+  const nmt::Snapshot before = process.snapshot({});
+  process.ask(os::control::verb::set, options);
   print("Options set\n");
+  warn_of_unused_tags(options, before);
 }
 
 }  // namespace pageledger::tool

@@ -12,30 +12,25 @@
 namespace pageledger::tool {
 namespace {
 
-void print_report(const Arguments& arguments, nmt::Format format, Parts parts) {
-  print(nmt::report(arguments.snapshot_of(arguments.target, parts), format, {arguments.scale}));
+void print_report(const Arguments& arguments, nmt::Format format) {
+  print(nmt::report(arguments.snapshot_of(arguments.target, parts_for(format)), format,
+                    {arguments.scale}));
 }
 
 }  // namespace
 
-void run_summary(const Arguments& arguments) {
-  print_report(arguments, nmt::Format::summary, summary_parts);
-}
+void run_summary(const Arguments& arguments) { print_report(arguments, nmt::Format::summary); }
 
-void run_detail(const Arguments& arguments) {
-  print_report(arguments, nmt::Format::detail, all_parts);
-}
+void run_detail(const Arguments& arguments) { print_report(arguments, nmt::Format::detail); }
 
-void run_map(const Arguments& arguments) {
-  print_report(arguments, nmt::Format::map, summary_parts);
-}
+void run_map(const Arguments& arguments) { print_report(arguments, nmt::Format::map); }
 
 void run_diff(const Arguments& arguments) {
   const bool against_baseline = arguments.words.empty();
   if (against_baseline && !is_number(arguments.target)) {
     throw Failure(Exit::usage, "a file has no baseline. Give two targets: nmt diff BEFORE AFTER");
   }
-  const Parts parts = arguments.detail ? all_parts : summary_parts;
+  const Parts parts = parts_for(arguments.detail ? nmt::Format::detail : nmt::Format::summary);
   const nmt::Snapshot before = against_baseline ? arguments.process().baseline(parts)
                                                 : arguments.snapshot_of(arguments.target, parts);
   const nmt::Snapshot after =

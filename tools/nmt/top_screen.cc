@@ -44,7 +44,7 @@ std::string table_row(const Lines& cells, const std::string& name) {
 
 std::string tag_row(const TagGrowth& growth, bool with_resident) {
   const nmt::TagRow& tag = growth.now;
-  Lines cells = {amount(bytes_held(tag.usage)), signed_amount(growth.since_start),
+  Lines cells = {amount(nmt::bytes_in_use(tag.usage)), signed_amount(growth.since_start),
                  signed_amount(growth.per_second),
                  amount(tag.usage.heap_bytes + tag.usage.arena_bytes), amount(tag.usage.committed)};
   if (with_resident) cells.push_back(amount(tag.residency.value_or(nmt::Residency{}).resident));
@@ -56,7 +56,7 @@ Lines tag_table(const Series& series, double seconds_since_start) {
   const nmt::SnapshotData& now = series.now;
   std::string title = absl::StrFormat("Process %u, level %s, watched for %.1f s", now.process_id,
                                       std::string(enum_name(now.level)), seconds_since_start);
-  Lines heads = {"HELD", "GROWTH", "PER SEC", "HEAP", "PAGES", "LIMIT"};
+  Lines heads = {"IN USE", "GROWTH", "PER SEC", "HEAP", "PAGES", "LIMIT"};
   if (now.process) {
     title += ", RSS " + amount(now.process->rss);
     heads.insert(heads.end() - 1, "RESIDENT");
@@ -69,16 +69,6 @@ Lines tag_table(const Series& series, double seconds_since_start) {
   return lines;
 }
 
-// The frames of containers and allocators say nothing about who asked for the memory.
-bool is_plumbing(const stacktrace::SourceLine& line) {
-  std::string file = line.file;
-  std::replace(file.begin(), file.end(), '\\', '/');
-  for (const char* folder : {"/include/c++/", "/include/pageledger/", "/VC/Tools/"}) {
-    if (file.find(folder) != std::string::npos) return true;
-  }
-  return line.function.starts_with("std::");
-}
-
 void add_site(Lines& lines, const SiteGrowth& site, ProcessId process) {
   const std::string kind(enum_name(site.kind));
   lines.push_back(absl::StrFormat(
@@ -89,7 +79,7 @@ void add_site(Lines& lines, const SiteGrowth& site, ProcessId process) {
     lines.push_back(
         absl::StrFormat("%sno stack: `nmt set %u level=detail` records them", indent, process));
   }
-  auto line = std::find_if_not(site.lines.begin(), site.lines.end(), is_plumbing);
+  auto line = std::find_if_not(site.lines.begin(), site.lines.end(), nmt::is_plumbing);
   if (line == site.lines.end()) line = site.lines.begin();
   for (int shown = 0; shown < 3 && line != site.lines.end(); ++shown, ++line) {
     // The place comes first: a narrow terminal cuts off the end of a long function name.

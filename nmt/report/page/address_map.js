@@ -103,8 +103,7 @@ function regionColumns() {
       const colors = { ink: themeColor("ink"), alarm: themeColor("alarm") };
       drawRegion(context, region, { left: 0, width, height, ...colors });
     });
-  const origin = (/** @type {Region} */ { stack, kind }) =>
-    stack === 0 ? kind.replace("_", " ") : leafOf(stack);
+  const kindOf = (/** @type {Region} */ region) => region.kind.replace("_", " ");
   /** @type {Column<Region>} */
   const resident = bytesColumn("Resident", (region) => region.resident ?? 0);
   return [
@@ -121,9 +120,9 @@ function regionColumns() {
     ...(data.process ? [resident] : []),
     {
       title: "From",
-      key: origin,
+      key: (region) => (region.stack === 0 ? kindOf(region) : originOf(region.stack).place),
       cell: (region) =>
-        withTooltip(element("span", "name", origin(region)), () => stackText(region.stack)),
+        region.stack === 0 ? kindOf(region) : originCell(region.stack, kindOf(region)),
     },
   ];
 }

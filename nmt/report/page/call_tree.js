@@ -9,7 +9,7 @@
  */
 
 /** @type {SourceLine[]} */
-const noStack = [[data.names.push("[no stack]") - 1, data.names.push("") - 1, 0]];
+const noStack = [[data.names.push("[no stack]") - 1, data.names.push("") - 1, 0, false]];
 
 /**
  * @param {string[]} kinds

@@ -1,4 +1,4 @@
-/* exported data, inUse, linesOf, stackText, leafOf */
+/* exported data, inUse, linesOf, originOf, stackText */
 
 // What page_data.cc writes. Names are already printable; the script only ever sets them as text.
 
@@ -22,9 +22,10 @@
  *     resident: number | null, pieces: Piece[]]} RegionTuple
  * @typedef {[tag: number, kind: string, stack: number, live: number, ever: number,
  *     error: number]} Site
- * @typedef {[tag: number, kind: string, stack: number, before: number, after: number,
+ * @typedef {[tag: number, kind: string, stack: number, growth: number, now: number,
  *     error: number]} GrownSite
- * @typedef {[name: number, file: number, line: number]} SourceLine Indexes into `names`.
+ * @typedef {[name: number, file: number, line: number, isPlumbing: boolean]} SourceLine The
+ *     name and the file are indexes into `names`.
  *
  * @typedef {object} Series
  * @property {number[]} times
@@ -81,10 +82,15 @@ function linesOf(stack) {
   return lines;
 }
 
-/** @param {number} stack */
-function leafOf(stack) {
-  const frame = data.stacks[stack].at(0);
-  return frame === undefined ? "[no stack]" : data.names[data.frames[frame][0][0]];
+/**
+ * Who asked for the memory: the innermost line that is not a container's or an allocator's.
+ * @param {number} stack
+ */
+function originOf(stack) {
+  const lines = linesOf(stack);
+  const line = lines.find(([, , , isPlumbing]) => !isPlumbing) ?? lines.at(0);
+  if (line === undefined) return { name: "[no stack]", place: "" };
+  return { name: data.names[line[0]], place: placeOf(line) };
 }
 
 /** @param {number} stack */

@@ -45,19 +45,18 @@ function showGrownTags({ times, tags }) {
 
 /** @param {Series} series */
 function showGrownSites({ sites }) {
-  const rows = sites.map(([tag, kind, stack, before, after, error]) => ({
+  const rows = sites.map(([tag, kind, stack, growth, now, error]) => ({
     tag: data.tags[tag].name,
     stack,
-    growth: after - before,
-    note: `${kind}, now ${bytes(after)}${error === 0 ? "" : ` \u00b1 ${bytes(error)}`}`,
+    growth,
+    note: `${kind}, now ${bytes(now)}${error === 0 ? "" : ` \u00b1 ${bytes(error)}`}`,
   }));
   /** @type {Column<typeof rows[0]>[]} */
   const columns = [
     {
       title: "Call site",
-      key: (row) => leafOf(row.stack),
-      cell: ({ stack, note }) =>
-        withTooltip(element("span", "name", leafOf(stack)), () => `${note}\n${stackText(stack)}`),
+      key: (row) => originOf(row.stack).place,
+      cell: ({ stack, note }) => originCell(stack, note),
     },
     tagColumn((row) => row.tag),
     growthColumn((row) => row.growth),

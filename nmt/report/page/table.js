@@ -1,4 +1,4 @@
-/* exported Table, bytesColumn, countColumn, tagColumn */
+/* exported Table, bytesColumn, countColumn, tagColumn, originCell */
 
 /**
  * @template Row
@@ -40,6 +40,17 @@ function bytesColumn(title, key) {
  */
 function tagColumn(key) {
   return { title: "Tag", key, cell: (row) => tagLabel(key(row)) };
+}
+
+/**
+ * A stack's line and function, with the whole stack in a tooltip.
+ * @param {number} stack
+ * @param {string} heading The tooltip's first line.
+ */
+function originCell(stack, heading) {
+  const { name, place } = originOf(stack);
+  const cell = element("span", "name origin", element("span", "place", place), name);
+  return withTooltip(cell, () => `${heading}\n${stackText(stack)}`);
 }
 
 /**

@@ -3,6 +3,7 @@
 #include <fstream>
 
 #include "base/system.h"
+#include "nmt/report/enum_names.h"
 #include "nmt/report/rapid_json.h"
 #include "tests/nmt/report/examples.h"
 
@@ -73,7 +74,29 @@ TEST(Json, KeepsEveryByteOfAName) {
 
 // Never write that file afresh: it stands for those that users have saved.
 TEST(Json, AVersion1FileStillOpens) {
-  expect_same_reports(load_snapshot(VERSION_1_FILE), runtime());
+  const os::Result<Snapshot> read = load_snapshot(VERSION_1_FILE);
+  ASSERT_TRUE(read) << read.error().what;
+  expect_same_reports(read, runtime());
+  std::string kept;
+  std::ifstream file(VERSION_1_FILE);
+  std::getline(file, kept);
+  EXPECT_EQ(report(*read, Format::json), kept + '\n') << "a key of the file was lost or changed";
+}
+
+// That file has only some of them.
+TEST(Json, Version1sWordsKeepTheirMeanings) {
+  const auto words = [](auto... values) { return ((std::string(enum_name(values)) + ' ') + ...); };
+  EXPECT_EQ(words(Level::off, Level::summary, Level::detail), "off summary detail ");
+  EXPECT_EQ(words(os::Access::none, os::Access::read, os::Access::read_write,
+                  os::Access::read_execute, os::Access::read_write_execute),
+            "none read read_write read_execute read_write_execute ");
+  EXPECT_EQ(words(RegionKind::reservation, RegionKind::record, RegionKind::view, RegionKind::stack,
+                  RegionKind::thread_stack),
+            "reservation record view stack thread_stack ");
+  EXPECT_EQ(words(SiteKind::heap, SiteKind::arena, SiteKind::object), "heap arena object ");
+  EXPECT_EQ(words(MappingKind::anonymous, MappingKind::file, MappingKind::image,
+                  MappingKind::heap_allocator, MappingKind::tracker),
+            "anonymous file image heap_allocator tracker ");
 }
 
 TEST(Json, ReadsTheSameHoweverItWasSaved) {

@@ -4,7 +4,7 @@ import { pathToFileURL } from "node:url";
 
 import { chromium } from "playwright-core";
 
-import { exported, hostile, large, markup, runtime, runtimeAfter } from "./snapshots.js";
+import { exported, hostile, large, leaking, markup, runtime, runtimeAfter } from "./snapshots.js";
 
 const browser = await chromium.launch({
   executablePath: process.env.READER,
@@ -125,7 +125,22 @@ test("several snapshots add a timeline, and rank what grew", async () => {
     "1.0 MiB",
     "13.3 MiB",
   ]);
-  assert.deepEqual(await texts("#grown-sites td"), ["toy::node()", "Parser", "+10.0 MiB"]);
+  assert.deepEqual(await texts("#grown-sites td"), ["node.h:5toy::node()", "Parser", "+10.0 MiB"]);
+});
+
+test("a call site is named past the standard library's frames", async () => {
+  const later = runtimeAfter(1);
+  later.symbols[2].lines[0] = { function: "allocate", file: "/usr/include/c++/12/vector", line: 9 };
+  await open(runtime(), later);
+  assert.deepEqual(await texts("#grown-sites td:first-child"), ["parse.cc:90toy::parse()"]);
+});
+
+test("two runs of a real process show the line that leaks", async () => {
+  await open(leaking(1), leaking(4));
+  const [site, ...figures] = await texts("#grown-sites td");
+  assert.match(site, /^host\.cc:\d+.*leak_a_mebibyte/);
+  assert.deepEqual(figures, ["Parser", "+3.0 MiB"]);
+  assert.equal((await texts(".figure b"))[1], "6.0 MiB");
 });
 
 test("hostile names stay text", async () => {

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
 
-import { exported, hostile, hostileNames, inUse, runtime } from "./snapshots.js";
+import { exported, hostile, hostileNames, inUse, leaking, mib, runtime } from "./snapshots.js";
 
 /**
  * @param {import("./snapshots.js").Snapshot} snapshot
@@ -13,7 +13,17 @@ function savedAgain(snapshot) {
 }
 
 test("a snapshot passes through another parser and writer unchanged", () => {
-  assert.deepEqual(savedAgain(runtime()), runtime());
+  for (const snapshot of [runtime(), leaking(1)]) assert.deepEqual(savedAgain(snapshot), snapshot);
+});
+
+test("a real process's JSON and folded stacks have the same total", () => {
+  const snapshot = leaking(3);
+  const lines = readFileSync(exported("folded", snapshot), "utf8").trim().split("\n");
+  assert.equal(inUse(snapshot.total), 5 * mib);
+  assert.equal(
+    lines.reduce((sum, line) => sum + Number(line.split(" ").at(-1)), 0),
+    5 * mib,
+  );
 });
 
 test("another parser sees each name as it is, and tags that add up", () => {

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { test } from "node:test";
 
-import { exported, hostile, inUse, mib, runtime, runtimeAfter } from "./snapshots.js";
+import { exported, hostile, inUse, leaking, mib, runtime, runtimeAfter } from "./snapshots.js";
 
 /** @param {string[]} options */
 function pprof(...options) {
@@ -46,6 +46,13 @@ test("diff_base shows what grew", () => {
   const { flat, total } = top(`-diff_base=${profile}`, exported("pprof", runtimeAfter(5)));
   assert.equal(flat.get("toy::node (inline)"), 5 * mib);
   assert.equal(total, 5 * mib);
+});
+
+test("a real process's profile has its total, and differs from another run's by the leak", () => {
+  const [small, large] = [leaking(1), leaking(4)].map((run) => exported("pprof", run));
+  assert.equal(top(large).total, 6 * mib);
+  assert.equal(top("-tagfocus=tag=Code", large).total, 2 * mib);
+  assert.equal(top("-focus=leak_a_mebibyte", `-diff_base=${small}`, large).total, 3 * mib);
 });
 
 test("the types are Go's, and an address lies inside its call", () => {

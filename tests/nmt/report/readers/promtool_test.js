@@ -4,10 +4,10 @@ import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 
-import { exported, folder, hostile, runtime } from "./snapshots.js";
+import { exported, folder, hostile, leaking, runtime } from "./snapshots.js";
 
 test("check metrics has nothing to say", () => {
-  for (const snapshot of [runtime(), hostile()]) {
+  for (const snapshot of [runtime(), hostile(), leaking(1)]) {
     const input = readFileSync(exported("openmetrics", snapshot));
     const { status, stderr } = spawnSync("promtool", ["check", "metrics"], { input });
     assert.deepEqual({ status, said: stderr.toString() }, { status: 0, said: "" });

@@ -57,7 +57,21 @@ export function runtime() {
 }
 
 /**
- * The same some seconds later: toy::node() has taken 1 MiB a second for the tag Parser.
+ * What a real process holds at its end: 2 MiB of pages as Code, and leaked blocks of 1 MiB as Parser.
+ * @param {number} leaks
+ * @returns {Snapshot}
+ */
+export function leaking(leaks) {
+  const file = join(folder, `${files++}.json`);
+  execFileSync(process.env.CONTROL_HOST ?? "control_host", {
+    env: { ...process.env, PAGELEDGER: `level=detail,report="${file}"` },
+    input: "commit Code\n" + "leak Parser\n".repeat(leaks),
+  });
+  return JSON.parse(readFileSync(file, "utf8"));
+}
+
+/**
+ * runtime() some seconds later: toy::node() has taken 1 MiB a second for the tag Parser.
  * @param {number} seconds
  */
 export function runtimeAfter(seconds) {
