@@ -70,3 +70,9 @@ list(REMOVE_ITEM PAGELEDGER_MISSING_RUNTIMES "" ${PAGELEDGER_RUNTIMES})
 foreach(name IN LISTS PAGELEDGER_MISSING_RUNTIMES)
   message(STATUS "There is no ${name} for this target: its adapter's example and tests are left out")
 endforeach()
+
+# For code that runs on Boost's fibers. It does not tell TSan of its switches, so TSan would pile
+# the calls of all fibers on one shadow stack, and overrun it.
+if(PAGELEDGER_SANITIZE MATCHES thread)
+  set(PAGELEDGER_FIBER_OPTIONS -fno-sanitize=thread)
+endif()

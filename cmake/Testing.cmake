@@ -22,3 +22,17 @@ function(pageledger_add_tests name)
     gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120)
   endif()
 endfunction()
+
+# Runs a unittest class of the calling folder on a program, if this build has that program. See
+# tests/support/program.py.
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
+function(pageledger_test_program module class program)
+  if(TARGET ${program})
+    add_test(NAME ${module}.${class} COMMAND Python3::Interpreter -B -m unittest ${module}.${class}
+             WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+    list(JOIN CMAKE_CROSSCOMPILING_EMULATOR "|" emulator)
+    set_property(TEST ${module}.${class} PROPERTY ENVIRONMENT
+                 PYTHONPATH=${pageledger_SOURCE_DIR}/tests/support EMULATOR=${emulator}
+                 PROGRAM=$<TARGET_FILE:${program}> NMT=$<TARGET_FILE:nmt>)
+  endif()
+endfunction()

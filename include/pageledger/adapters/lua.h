@@ -126,6 +126,7 @@ class LuaState {
       if (call.what[0] == 'm') {
         name = "main chunk";
       } else if (name == nullptr && call.what[0] == 'C') {
+        if (level > 0) continue;  // such as the host's entry point, which would head every stack
         name = "C function";
       } else if (name == nullptr) {
         std::snprintf(unnamed.data(), unnamed.size(), "function <%s:%d>", call.short_src,

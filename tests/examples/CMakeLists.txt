@@ -1,0 +1,8 @@
+foreach(class Demo DemoScripts DemoMistakes DemoLive)
+  pageledger_test_program(demo_test ${class} demo)
+endforeach()
+pageledger_test_program(examples_test Overflow example_overflow)
+pageledger_test_program(examples_test Lua example_lua)
+pageledger_test_program(examples_test Sqlite example_sqlite)
+pageledger_test_program(examples_test Jemalloc example_jemalloc)
+pageledger_test_program(examples_test BoostContext example_boost_context)
