@@ -40,6 +40,8 @@ std::string_view cause_of(Anomaly anomaly) noexcept {
       return "the kernel refused advice that was given again after an uncommit or a retag";
     case Anomaly::too_many_sites:
       return "the site table was full, and a call site lost its stack";
+    case Anomaly::made_up_tag:
+      return "a C call had a tag that the library never gave out, which counted as Unknown";
     case Anomaly::count:
       break;
   }

@@ -16,6 +16,7 @@ enum class Anomaly : std::uint8_t {
   cleanup_failed,
   advice_lost,
   too_many_sites,
+  made_up_tag,
   count,
 };
 

@@ -7,6 +7,7 @@
 #include "base/lock.h"
 #include "stacktrace/native.h"
 #include "stacktrace/walker.h"
+#include "stacktrace/wrappers.h"
 
 namespace pageledger::stacktrace {
 namespace {
@@ -34,7 +35,7 @@ StackId capture(Caller caller) noexcept {
   const Unwinder unwinder = chosen_unwinder.load(std::memory_order_relaxed);
   const std::size_t count = walkers_in_use.load(std::memory_order_relaxed)
                                 ? walk_with_runtime(unwinder, caller, frames)
-                                : walk_native(unwinder, caller, frames);
+                                : walk_past_wrapper(unwinder, caller, frames);
   return intern(frames.first(count));
 }
 

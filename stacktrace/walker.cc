@@ -6,6 +6,7 @@
 #include "base/system.h"
 #include "stacktrace/native.h"
 #include "stacktrace/runtime_frame.h"
+#include "stacktrace/wrappers.h"
 
 namespace pageledger::stacktrace {
 namespace {
@@ -50,7 +51,7 @@ class Builder final : public nmt::StackBuilder {
 
   std::span<const Frame> native() noexcept {
     if (native_size_ == 0) {
-      native_size_ = walk_native(unwinder_, caller_, {native_.data(), frames_.size()});
+      native_size_ = walk_past_wrapper(unwinder_, caller_, {native_.data(), frames_.size()});
     }
     return {native_.data(), native_size_};
   }
@@ -88,7 +89,7 @@ std::size_t walk_with_runtime(Unwinder unwinder, Caller caller, std::span<Frame>
     mark_walking(false);
     if (builder.size() != 0) return builder.size();
   }
-  return walk_native(unwinder, caller, frames);
+  return walk_past_wrapper(unwinder, caller, frames);
 }
 
 }  // namespace pageledger::stacktrace

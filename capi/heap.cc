@@ -1,0 +1,63 @@
+// Once a tag has been seen, each of these is one comparison and a jump.
+#include "capi/wrapper.h"
+#include "pageledger/os/malloc.h"
+#include "pageledger/os/sized_heap.h"
+
+PAGELEDGER_WRAPPER void* pageledger_malloc(size_t size, pageledger_tag tag) {
+  return os::malloc(size, capi::from_c(tag));
+}
+
+PAGELEDGER_WRAPPER void* pageledger_calloc(size_t count, size_t size, pageledger_tag tag) {
+  return os::calloc(count, size, capi::from_c(tag));
+}
+
+PAGELEDGER_WRAPPER void* pageledger_aligned_alloc(size_t alignment, size_t size,
+                                                  pageledger_tag tag) {
+  return os::aligned_alloc(alignment, size, capi::from_c(tag));
+}
+
+PAGELEDGER_WRAPPER char* pageledger_strdup(const char* text, pageledger_tag tag) {
+  return os::strdup(text, capi::from_c(tag));
+}
+
+PAGELEDGER_WRAPPER void* pageledger_realloc(void* block, size_t size, pageledger_tag tag) {
+  return os::realloc(block, size, capi::from_c(tag));
+}
+
+PAGELEDGER_WRAPPER void* pageledger_realloc_keeping_tag(void* block, size_t size) {
+  return os::realloc(block, size);
+}
+
+void pageledger_free(void* block) { os::free(block); }
+
+size_t pageledger_block_size(const void* block) { return os::block_size(block); }
+
+PAGELEDGER_WRAPPER void* pageledger_allocate(size_t size, pageledger_tag tag) {
+  return os::allocate(size, capi::from_c(tag));
+}
+
+PAGELEDGER_WRAPPER void* pageledger_reallocate(void* block, size_t old_size, size_t new_size,
+                                               pageledger_tag tag) {
+  return os::reallocate(block, old_size, new_size, capi::from_c(tag));
+}
+
+void pageledger_deallocate(void* block, size_t size, pageledger_tag tag) {
+  os::deallocate(block, size, capi::from_c(tag));
+}
+
+PAGELEDGER_WRAPPER void* pageledger_allocate_aligned(size_t size, size_t alignment,
+                                                     pageledger_tag tag) {
+  return os::allocate(size, std::align_val_t{alignment}, capi::from_c(tag));
+}
+
+PAGELEDGER_WRAPPER void* pageledger_reallocate_aligned(void* block, size_t old_size,
+                                                       size_t new_size, size_t alignment,
+                                                       pageledger_tag tag) {
+  return os::reallocate(block, old_size, new_size, std::align_val_t{alignment}, capi::from_c(tag));
+}
+
+void pageledger_deallocate_aligned(void* block, size_t size, size_t alignment, pageledger_tag tag) {
+  os::deallocate(block, size, std::align_val_t{alignment}, capi::from_c(tag));
+}
+
+uint64_t pageledger_trim() { return os::trim(); }

@@ -1,0 +1,164 @@
+#include <vector>
+
+#include "capi/path.h"
+#include "capi/wrapper.h"
+#include "pageledger/nmt/report.h"
+#include "pageledger/os/inspect.h"
+
+struct pageledger_snapshot {
+  nmt::Snapshot snapshot;
+};
+
+namespace {
+
+nmt::Snapshot snapshot_of(const pageledger_snapshot* handle) noexcept {
+  return handle != nullptr ? handle->snapshot : nmt::Snapshot();
+}
+
+template <class Make>
+pageledger_status make_snapshot(pageledger_snapshot** result, Make make) noexcept {
+  if (result == nullptr) return capi::null_result;
+  return capi::catching([&] {
+    os::Result<nmt::Snapshot> made = make();
+    if (made) *result = new pageledger_snapshot{*std::move(made)};
+    return capi::status_of(made);
+  });
+}
+
+template <class Make>
+pageledger_status make_text(pageledger_text* result, Make make) noexcept {
+  if (result == nullptr) return capi::null_result;
+  return capi::catching([&] {
+    const std::string text = make();
+    char* data = new char[text.size() + 1];
+    data[text.copy(data, text.size())] = '\0';
+    *result = {data, text.size()};
+    return capi::success;
+  });
+}
+
+pageledger_status read_report_options(const pageledger_report_options* theirs,
+                                      nmt::ReportOptions& options) noexcept {
+  pageledger_report_options given;
+  const pageledger_status read = capi::read_struct(theirs, given);
+  if (given.scale != 0) options.scale = given.scale;
+  return read;
+}
+
+pageledger_status write_format(std::optional<nmt::Format> format,
+                               pageledger_format* result) noexcept {
+  if (result == nullptr) return capi::null_result;
+  if (!format) return capi::refusal(PAGELEDGER_INVALID_ARGUMENT, "the name stands for no format");
+  *result = static_cast<pageledger_format>(*format);
+  return capi::success;
+}
+
+}  // namespace
+
+pageledger_status pageledger_take_snapshot(pageledger_snapshot** snapshot) {
+  return make_snapshot(snapshot, nmt::snapshot);
+}
+
+pageledger_status pageledger_inspect(pageledger_snapshot** snapshot) {
+  return make_snapshot(snapshot, os::inspect);
+}
+
+pageledger_status pageledger_parse_snapshot(const char* json, size_t size,
+                                            pageledger_snapshot** snapshot) {
+  return make_snapshot(snapshot, [&] { return nmt::parse_snapshot(capi::text_of(json, size)); });
+}
+
+pageledger_status pageledger_load_snapshot(const char* path, pageledger_snapshot** snapshot) {
+  std::filesystem::path file;
+  if (const auto read = capi::read_path(path, file); read.code) return read;
+  return make_snapshot(snapshot, [&] { return nmt::load_snapshot(file); });
+}
+
+void pageledger_snapshot_destroy(pageledger_snapshot* snapshot) { delete snapshot; }
+
+pageledger_status pageledger_snapshot_usage(const pageledger_snapshot* snapshot, pageledger_tag tag,
+                                            pageledger_usage* result) {
+  return capi::write_struct(capi::to_c(snapshot_of(snapshot).usage(capi::from_c(tag))), result);
+}
+
+pageledger_status pageledger_snapshot_total(const pageledger_snapshot* snapshot,
+                                            pageledger_usage* result) {
+  return capi::write_struct(capi::to_c(snapshot_of(snapshot).total()), result);
+}
+
+pageledger_status pageledger_snapshot_resident(const pageledger_snapshot* snapshot,
+                                               pageledger_tag tag, uint64_t* bytes) {
+  if (bytes == nullptr) return capi::null_result;
+  const std::optional<std::uint64_t> resident = snapshot_of(snapshot).resident(capi::from_c(tag));
+  if (!resident) return capi::refusal(PAGELEDGER_UNSUPPORTED, "the snapshot has no resident bytes");
+  *bytes = *resident;
+  return capi::success;
+}
+
+void pageledger_text_destroy(pageledger_text text) { delete[] text.data; }
+
+pageledger_status pageledger_format_named(const char* name, pageledger_format* format) {
+  return write_format(nmt::format_named(capi::text_of(name)), format);
+}
+
+pageledger_status pageledger_format_of_file(const char* file_name, pageledger_format* format) {
+  return write_format(nmt::format_of_file(capi::text_of(file_name)), format);
+}
+
+pageledger_status pageledger_report(const pageledger_snapshot* snapshot, pageledger_format format,
+                                    const pageledger_report_options* options,
+                                    pageledger_text* text) {
+  nmt::ReportOptions given;
+  if (const auto read = read_report_options(options, given); read.code) return read;
+  if (format > PAGELEDGER_FORMAT_MAP) {
+    return capi::refusal(PAGELEDGER_INVALID_ARGUMENT, "the format is none of PAGELEDGER_FORMAT_");
+  }
+  return make_text(text, [&] {
+    return nmt::report(snapshot_of(snapshot), static_cast<nmt::Format>(format), given);
+  });
+}
+
+pageledger_status pageledger_report_diff(const pageledger_snapshot* before,
+                                         const pageledger_snapshot* after, pageledger_format format,
+                                         const pageledger_report_options* options,
+                                         pageledger_text* text) {
+  nmt::ReportOptions given;
+  if (const auto read = read_report_options(options, given); read.code) return read;
+  if (format > PAGELEDGER_FORMAT_DETAIL) {
+    return capi::refusal(PAGELEDGER_INVALID_ARGUMENT, "the format of a diff is summary or detail");
+  }
+  return make_text(text, [&] {
+    return nmt::report_diff(snapshot_of(before), snapshot_of(after),
+                            static_cast<nmt::DiffFormat>(format), given);
+  });
+}
+
+pageledger_status pageledger_report_timeline(pageledger_snapshot* const* snapshots, size_t count,
+                                             pageledger_text* text) {
+  if (snapshots == nullptr && count != 0) {
+    return capi::refusal(PAGELEDGER_INVALID_ARGUMENT, "the array of snapshots is null");
+  }
+  return make_text(text, [&] {
+    std::vector<nmt::Snapshot> series(count);
+    for (std::size_t at = 0; at < count; ++at) series[at] = snapshot_of(snapshots[at]);
+    return nmt::report_timeline(series);
+  });
+}
+
+pageledger_status pageledger_describe(const void* address, pageledger_text* text) {
+  return make_text(text, [&] { return os::describe(address); });
+}
+
+pageledger_status pageledger_audit(pageledger_mismatch_visitor visit, void* context,
+                                   size_t* count) {
+  if (count == nullptr) return capi::null_result;
+  return capi::catching([&] {
+    const os::Result<std::vector<os::Mismatch>> found = os::audit();
+    if (!found) return capi::status_of(found);
+    for (const os::Mismatch& mismatch : *found) {
+      if (visit != nullptr) visit(mismatch.base, mismatch.size, mismatch.what.c_str(), context);
+    }
+    *count = found->size();
+    return capi::success;
+  });
+}

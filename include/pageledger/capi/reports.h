@@ -1,0 +1,87 @@
+// Snapshots, reports and the audit: see pageledger/nmt/snapshot.h, report.h and
+// pageledger/os/inspect.h. These calls use the host's malloc and new; where those fail, the call is
+// PAGELEDGER_OUT_OF_MEMORY.
+#pragma once
+
+#include "pageledger/capi/queries.h"
+
+// It never changes, and any thread may read it. Null stands for an empty one.
+typedef struct pageledger_snapshot pageledger_snapshot;
+
+PAGELEDGER_C_API pageledger_status pageledger_take_snapshot(pageledger_snapshot** snapshot);
+// Also asks the kernel what is resident, and for a map of the whole process.
+PAGELEDGER_C_API pageledger_status pageledger_inspect(pageledger_snapshot** snapshot);
+// Both read what PAGELEDGER_FORMAT_JSON wrote. A path is UTF-8 on Windows.
+PAGELEDGER_C_API pageledger_status pageledger_parse_snapshot(const char* json, size_t size,
+                                                             pageledger_snapshot** snapshot);
+PAGELEDGER_C_API pageledger_status pageledger_load_snapshot(const char* path,
+                                                            pageledger_snapshot** snapshot);
+PAGELEDGER_C_API void pageledger_snapshot_destroy(pageledger_snapshot* snapshot);
+
+PAGELEDGER_C_API pageledger_status pageledger_snapshot_usage(const pageledger_snapshot* snapshot,
+                                                             pageledger_tag tag,
+                                                             pageledger_usage* result);
+PAGELEDGER_C_API pageledger_status pageledger_snapshot_total(const pageledger_snapshot* snapshot,
+                                                             pageledger_usage* result);
+// Of the tag's pages. PAGELEDGER_UNSUPPORTED unless pageledger_inspect measured them.
+PAGELEDGER_C_API pageledger_status pageledger_snapshot_resident(const pageledger_snapshot* snapshot,
+                                                                pageledger_tag tag,
+                                                                uint64_t* bytes);
+
+// A NUL follows the bytes. A pprof profile has others among them.
+typedef struct pageledger_text {
+  char* data;
+  size_t size;
+} pageledger_text;
+
+// A zeroed one does nothing.
+PAGELEDGER_C_API void pageledger_text_destroy(pageledger_text text);
+
+typedef uint32_t pageledger_format;
+enum {
+  PAGELEDGER_FORMAT_SUMMARY = 0,
+  PAGELEDGER_FORMAT_DETAIL = 1,
+  PAGELEDGER_FORMAT_JSON = 2,
+  PAGELEDGER_FORMAT_OPENMETRICS = 3,
+  PAGELEDGER_FORMAT_PPROF = 4,
+  PAGELEDGER_FORMAT_FOLDED = 5,
+  PAGELEDGER_FORMAT_HTML = 6,
+  PAGELEDGER_FORMAT_MAP = 7,
+};
+
+// By its name, such as "openmetrics", and by the end of a file's name, in any letter case.
+PAGELEDGER_C_API pageledger_status pageledger_format_named(const char* name,
+                                                           pageledger_format* format);
+PAGELEDGER_C_API pageledger_status pageledger_format_of_file(const char* file_name,
+                                                             pageledger_format* format);
+
+typedef struct pageledger_report_options {
+  size_t struct_size;
+  uint64_t scale;  // the unit of the text formats, in bytes; 0 is 1024
+} pageledger_report_options;
+
+PAGELEDGER_C_API pageledger_status pageledger_report(const pageledger_snapshot* snapshot,
+                                                     pageledger_format format,
+                                                     const pageledger_report_options* options,
+                                                     pageledger_text* text);
+// The format is summary or detail.
+PAGELEDGER_C_API pageledger_status pageledger_report_diff(const pageledger_snapshot* before,
+                                                          const pageledger_snapshot* after,
+                                                          pageledger_format format,
+                                                          const pageledger_report_options* options,
+                                                          pageledger_text* text);
+// The HTML page of the latest snapshot, with a timeline of all of them.
+PAGELEDGER_C_API pageledger_status pageledger_report_timeline(pageledger_snapshot* const* snapshots,
+                                                              size_t count, pageledger_text* text);
+
+// What is known of any address, with named frames.
+PAGELEDGER_C_API pageledger_status pageledger_describe(const void* address, pageledger_text* text);
+
+// `what` is one line, and is valid until the visitor returns.
+typedef void (*pageledger_mismatch_visitor)(uintptr_t base, size_t size, const char* what,
+                                            void* context);
+
+// Counts the tracked ranges that the kernel lacks or has in another state, and shows each to
+// `visit` unless that is null.
+PAGELEDGER_C_API pageledger_status pageledger_audit(pageledger_mismatch_visitor visit,
+                                                    void* context, size_t* count);
