@@ -1,1 +1,2 @@
 pageledger_add_folders(.)
+pageledger_always_optimize(allocations.cc)

@@ -84,8 +84,10 @@ Result<LargePages> reserve_explicit_pages(NewPages wanted, std::size_t page) noe
   wanted.attributes =
       wanted.attributes.with_large_page_class(static_cast<unsigned>(offered - sizes.begin()) + 1);
   const Result<Range> range = reserve_pages(wanted);
-  if (!range) return range.error();
-  return LargePages{range->pointer(), LargePages::Kind::explicit_pages, page};
+  if (range) return LargePages{range->pointer(), LargePages::Kind::explicit_pages, page};
+  Error error = range.error();
+  if (error.code == Errc::out_of_memory) error.what = "the system has too few free large pages";
+  return error;
 }
 
 Result<LargePages> reserve_next_best_pages(NewPages wanted) noexcept {

@@ -10,6 +10,9 @@
 namespace pageledger::os::posix {
 namespace {
 
+// ThreadSanitizer turns an address that it dislikes into 0, and would keep the flag.
+constexpr int never_replace = PAGELEDGER_TSAN ? 0 : MAP_FIXED_NOREPLACE;
+
 // ENOMEM also stands for too many mappings. A shared mapping joins no neighbour, so it can always
 // be unmapped again.
 bool can_make_mappings() noexcept {
@@ -20,6 +23,21 @@ bool can_make_mappings() noexcept {
   const bool split = mprotect(static_cast<char*>(trial) + page, page, PROT_READ) == 0;
   munmap(trial, 3 * page);
   return split;
+}
+
+// ENOMEM stands for that too, and no call tells where the address space ends. So it is the cause if
+// the range's last page cannot be had, though a page elsewhere can.
+bool is_past_address_space(base::Range range) noexcept {
+  const auto page = static_cast<std::size_t>(getpagesize());
+  const auto lacks_room = [page](std::uintptr_t address, int flags) {
+    void* trial = mmap(base::pointer_to(address), page, PROT_NONE, anonymous | flags, -1, 0);
+    if (trial != MAP_FAILED) munmap(trial, page);
+    return trial == MAP_FAILED && errno == ENOMEM;
+  };
+  const bool past =
+      lacks_room(base::align_down(range.end - 1, page), never_replace) && !lacks_room(0, 0);
+  errno = ENOMEM;
+  return past;
 }
 
 }  // namespace
@@ -47,7 +65,8 @@ Error memory_error(const char* otherwise) noexcept {
                   : "the process has run out of mappings (vm.max_map_count) or of address space"};
     case EACCES:
     case EPERM:
-      return {Errc::denied, native, "the system's policy or the file's mode forbids that access"};
+      return {Errc::denied, native,
+              "the system's policy on executable memory, or the file's mode, forbids that access"};
     case EEXIST:
       return {Errc::address_taken, native, "something is already mapped at that address"};
     case ENOSYS:
@@ -63,11 +82,15 @@ Error memory_error(const char* otherwise) noexcept {
 
 Result<std::uintptr_t> map_fresh(base::Range range, int protection, int flags, int file,
                                  std::uint64_t offset) noexcept {
-  // ThreadSanitizer turns an address that it dislikes into 0, and would keep the flag.
-  if (range.begin != 0 && PAGELEDGER_TSAN == 0) flags |= MAP_FIXED_NOREPLACE;
+  if (range.begin != 0) flags |= never_replace;
   void* start =
       mmap(range.pointer(), range.size(), protection, flags, file, static_cast<off_t>(offset));
-  if (start == MAP_FAILED) return memory_error("the kernel refused the mapping");
+  if (start == MAP_FAILED) {
+    if (range.begin != 0 && errno == ENOMEM && is_past_address_space(range)) {
+      return Error{Errc::address_taken, ENOMEM, "the range ends beyond the address space"};
+    }
+    return memory_error("the kernel refused the mapping");
+  }
   // Old kernels and qemu take the flag as a hint.
   if (range.begin != 0 && start != range.pointer()) {
     munmap(start, range.size());

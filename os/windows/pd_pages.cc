@@ -55,7 +55,7 @@ Result<std::uintptr_t> pd_reserve(const ReserveRequest& request) noexcept {
   } else {
     start = VirtualAlloc(range.pointer(), range.size(), type, protection);
   }
-  if (start == nullptr) return windows::placement_error();
+  if (start == nullptr) return windows::placement_error(request.address);
   return base::address_of(start);
 }
 

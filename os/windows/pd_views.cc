@@ -131,7 +131,7 @@ Result<NativeHandle> pd_create_shared(std::string_view /*name*/, std::uint64_t s
 
 Status pd_commit_shared(NativeHandle memory, Range offsets) noexcept {
   const BriefView view(memory, FILE_MAP_WRITE, offsets);
-  if (!view) return windows::placement_error();
+  if (!view) return windows::placement_error(0);
   return pd_commit(Range::sized(view.data(), offsets.size()), Access::read_write);
 }
 
@@ -179,7 +179,7 @@ Result<std::uintptr_t> pd_map(const MapRequest& request) noexcept {
   const void* start = map_view(request, first);
   if (start == nullptr) {
     return request.in_place ? windows::memory_error("the kernel refused to replace a placeholder")
-                            : windows::placement_error();
+                            : windows::placement_error(request.address);
   }
   const Range view = Range::sized(start, request.size);
   if (first == request.access) return view.begin;
@@ -211,7 +211,7 @@ Status pd_flush_view(Range range, const Source& source) noexcept {
 Status pd_reset_view(Range range, const Source& source, std::uint64_t offset,
                      Access access) noexcept {
   const BriefView original(source.section, FILE_MAP_READ, Range::sized(offset, range.size()));
-  if (!original) return windows::placement_error();
+  if (!original) return windows::placement_error(0);
   if (!writable(access)) {
     if (Status opened = pd_protect(range, Access::read_write, true); !opened) return opened;
   }

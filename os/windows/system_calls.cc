@@ -69,7 +69,8 @@ Error memory_error(const char* otherwise) noexcept {
       return {Errc::out_of_memory, native, no_memory};
     case ERROR_ACCESS_DENIED:
     case error_dynamic_code_blocked:
-      return {Errc::denied, native, "the system's policy or the file's mode forbids that access"};
+      return {Errc::denied, native,
+              "the system's policy on executable memory, or the file's mode, forbids that access"};
     case ERROR_PRIVILEGE_NOT_HELD:
       return {Errc::denied, native, "large pages need SeLockMemoryPrivilege, held and enabled"};
     case ERROR_NOT_SUPPORTED:
@@ -82,14 +83,16 @@ Error memory_error(const char* otherwise) noexcept {
   }
 }
 
-Error placement_error() noexcept {
+Error placement_error(std::uintptr_t address) noexcept {
   if (GetLastError() == ERROR_INVALID_ADDRESS) {
     return {Errc::address_taken, ERROR_INVALID_ADDRESS,
             "something is already mapped at that address"};
   }
   // The arguments have been checked, so this means a range beyond the address space.
   if (GetLastError() == ERROR_INVALID_PARAMETER) {
-    return {Errc::out_of_memory, ERROR_INVALID_PARAMETER, no_memory};
+    if (address == 0) return {Errc::out_of_memory, ERROR_INVALID_PARAMETER, no_memory};
+    return {Errc::address_taken, ERROR_INVALID_PARAMETER,
+            "the range ends beyond the address space"};
   }
   return memory_error("the kernel refused the mapping");
 }

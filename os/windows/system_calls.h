@@ -43,8 +43,8 @@ Access access_of(DWORD protection) noexcept;
 
 // From GetLastError. `otherwise` is the text where that itself names no cause.
 Error memory_error(const char* otherwise) noexcept;
-// The same for a call that asked for new addresses.
-Error placement_error() noexcept;
+// The same for a call that asked for new addresses: at `address`, or anywhere if that is 0.
+Error placement_error(std::uintptr_t address) noexcept;
 
 inline Status memory_status(BOOL succeeded, const char* otherwise) noexcept {
   return succeeded != 0 ? Status() : memory_error(otherwise);

@@ -35,7 +35,8 @@ TEST_F(FileViewTest, TakesAnyOffsetAndLength) {
   std::string contents;
   for (int i = 0; contents.size() < granules(2) + pages(2); ++i) contents += std::to_string(i);
   const ScratchFile file(contents);
-  for (const std::size_t offset : {std::size_t{1}, pages(1) - 1, pages(1), granules(1) + pages(1) + 7}) {
+  for (const std::size_t offset :
+       {std::size_t{1}, pages(1) - 1, pages(1), granules(1) + pages(1) + 7}) {
     for (const std::size_t size : {std::size_t{1}, std::size_t{2}, contents.size() - offset}) {
       const os::View view = must(os::map(file.path(), tag, {.offset = offset, .size = size}));
       EXPECT_TRUE(text_in(view) == contents.substr(offset, size)) << offset << '+' << size;
@@ -56,9 +57,9 @@ TEST_F(FileViewTest, ReachesPastFourGibibytes) {
 
 TEST_F(FileViewTest, OfNoBytesIsEmpty) {
   const ScratchFile empty(""), file("abc");
-  for (os::View& view : std::array{must(os::map(empty.path(), tag)),
-                                   must(os::map(file.path(), tag, {.offset = 3})),
-                                   must(os::map(file.path(), tag, {.offset = 1, .size = 0}))}) {
+  for (os::View& view :
+       std::array{must(os::map(empty.path(), tag)), must(os::map(file.path(), tag, {.offset = 3})),
+                  must(os::map(file.path(), tag, {.offset = 1, .size = 0}))}) {
     EXPECT_EQ(view.data(), nullptr);
     EXPECT_EQ(view.size(), 0U);
     EXPECT_TRUE(holds(tag, 0, 0));
@@ -69,7 +70,8 @@ TEST_F(FileViewTest, OfNoBytesIsEmpty) {
 
 TEST_F(FileViewTest, CopyOnWriteKeepsChangesFromTheFileUntilTheyAreReset) {
   const ScratchFile file(pages_of("abc"));
-  os::View view = must(os::map(file.path(), tag, {.offset = pages(1), .access = Access::read_write}));
+  os::View view =
+      must(os::map(file.path(), tag, {.offset = pages(1), .access = Access::read_write}));
   write_marks(view.data(), "xy");
   must(os::protect(view.data() + pages(1), pages(1), Access::read));
   EXPECT_EQ(marks(view.data(), 2), "xy");
@@ -101,7 +103,8 @@ TEST_F(FileViewTest, RunsCodeFromAFile) {
   write_function(reinterpret_cast<std::byte*>(code.data()), 9);
   const ScratchFile file(code);
   EXPECT_EQ(call_function(must(os::map(file.path(), tag)).data()), std::nullopt);
-  EXPECT_EQ(call_function(must(os::map(file.path(), tag, {.access = Access::read_execute})).data()), 9);
+  EXPECT_EQ(call_function(must(os::map(file.path(), tag, {.access = Access::read_execute})).data()),
+            9);
 }
 
 TEST_F(FileViewTest, ProtectOpensACopyOnWriteViewButNotAReadOnlyFile) {
@@ -194,11 +197,12 @@ TEST_F(FileViewTest, NamesWhatIsWrongWithAFileOrARange) {
   EXPECT_TRUE(refuses({.offset = 2, .size = SIZE_MAX}, "end"));
   EXPECT_TRUE(refuses({.offset = UINT64_MAX, .size = 2}, "end"));
   EXPECT_TRUE(refuses({.access = static_cast<Access>(99)}, "ccess"));
-  EXPECT_TRUE(refuses({.placement = Placement::exactly(free_space() + 1)}, "page size|granularity"));
+  EXPECT_TRUE(
+      refuses({.placement = Placement::exactly(free_space() + 1)}, "page size|granularity"));
 
   const std::filesystem::path folder = file.path().parent_path();
   EXPECT_TRUE(failed(os::map(folder / "missing", tag), Errc::io, "exist|no such|not found"));
-  EXPECT_TRUE(gave(os::map(std::filesystem::path(), tag), Errc::io));
+  EXPECT_TRUE(gave(os::map(std::filesystem::path(), tag), Errc::invalid_argument, "empty"));
   EXPECT_TRUE(gave(os::map(folder, tag), Errc::invalid_argument, "directory"));
   EXPECT_TRUE(gave(os::map(folder, tag, {.access = Access::read_write, .shared = true}),
                    Errc::invalid_argument, "directory"));

@@ -93,14 +93,15 @@ TEST_F(MisuseTest, ErrorsRankArgumentThenReservedThenCommittedThenLimitThenKerne
   std::byte* start = reserved(pages(3));
   must(os::release(start + pages(2), pages(1)));
   nmt::set_limit(tag, 0);
-  EXPECT_TRUE(refused(os::protect(start, pages(3), static_cast<Access>(99)), Errc::invalid_argument));
+  EXPECT_TRUE(
+      refused(os::protect(start, pages(3), static_cast<Access>(99)), Errc::invalid_argument));
   EXPECT_TRUE(refused(os::split(start, pages(3), 0, tag, tag), Errc::invalid_argument));
   EXPECT_TRUE(refused(os::commit(start, pages(3) + 1), Errc::invalid_argument));
   EXPECT_TRUE(refused(os::protect(start, pages(3), Access::read), Errc::not_reserved));
   EXPECT_TRUE(refused(os::commit(start, pages(3)), Errc::not_reserved));
   EXPECT_TRUE(refused(os::protect(start, pages(2), Access::read), Errc::not_committed));
   EXPECT_TRUE(refused(os::commit(start, pages(2)), Errc::limit_exceeded));
-  EXPECT_TRUE(refused(os::reserve(SIZE_MAX / 4 + 1, tag, {.access = Access::read_write}),
+  EXPECT_TRUE(refused(os::reserve(SIZE_MAX / 8 + 1, tag, {.access = Access::read_write}),
                       Errc::limit_exceeded));
 }
 

@@ -16,7 +16,8 @@ class PlacedViewTest : public PageTest {
   }
 
   os::Result<os::View> place(std::byte* address, Access access = Access::read) const {
-    return os::map(file.path(), other, {.access = access, .placement = Placement::exactly(address)});
+    return os::map(file.path(), other,
+                   {.access = access, .placement = Placement::exactly(address)});
   }
 
   static constexpr std::size_t unit = 256 * kib;
@@ -79,9 +80,9 @@ TEST_F(PlacedViewTest, NeedsUncommittedPagesOfAMappableReservation) {
 
 TEST_F(PlacedViewTest, KeepsItsReservationFromBeingChangedUnderIt) {
   const os::View view = must(place(slot));
-  EXPECT_TRUE(refused(os::release(start, size), Errc::not_reserved, "view"));
-  EXPECT_TRUE(refused(os::commit(start, size), Errc::not_reserved, "view"));
-  EXPECT_TRUE(refused(os::uncommit(start, size), Errc::not_reserved, "view"));
+  EXPECT_TRUE(refused(os::release(start, size), Errc::invalid_argument, "view"));
+  EXPECT_TRUE(refused(os::commit(start, size), Errc::invalid_argument, "view"));
+  EXPECT_TRUE(refused(os::uncommit(start, size), Errc::invalid_argument, "view"));
   ASSERT_OK(os::release(start, unit));
   ASSERT_OK(os::release(slot + pages(2), 3 * unit - pages(2)));
   EXPECT_EQ(marks(slot, 2), "ab");
@@ -123,7 +124,8 @@ TEST_F(PlacedViewTest, AReplaceThatFailsKeepsTheOldView) {
   EXPECT_TRUE(holds(other, pages(2), 0, pages(2)));
 
   os::View outside = must(os::map(file.path(), other)), empty;
-  EXPECT_TRUE(refused(os::replace(outside, file.path(), tag), Errc::invalid_argument, "reservation"));
+  EXPECT_TRUE(
+      refused(os::replace(outside, file.path(), tag), Errc::invalid_argument, "reservation"));
   EXPECT_TRUE(refused(os::replace(empty, file.path(), tag), Errc::invalid_argument));
 }
 
