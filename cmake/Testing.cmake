@@ -28,7 +28,8 @@ endfunction()
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
 function(pageledger_test_program module class program)
   if(TARGET ${program})
-    add_test(NAME ${module}.${class} COMMAND Python3::Interpreter -B -m unittest ${module}.${class}
+    # Not Python3::Interpreter: a cross build would start that target under the emulator.
+    add_test(NAME ${module}.${class} COMMAND ${Python3_EXECUTABLE} -B -m unittest ${module}.${class}
              WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
     list(JOIN CMAKE_CROSSCOMPILING_EMULATOR "|" emulator)
     set_property(TEST ${module}.${class} PROPERTY ENVIRONMENT

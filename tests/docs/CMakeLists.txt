@@ -2,7 +2,7 @@
 file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/*.md)
 list(JOIN PAGELEDGER_MISSING_RUNTIMES , missing)
 add_custom_command(OUTPUT blocks.c blocks.cc
-                   COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/extract.py . "${missing}," ${pages}
+                   COMMAND ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/extract.py . "${missing}," ${pages}
                    DEPENDS extract.py ${pages} VERBATIM)
 
 add_executable(docs_code main.cc blocks.c blocks.cc)
