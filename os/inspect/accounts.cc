@@ -28,7 +28,19 @@ class Accounts {
     row.range = mapping.range;
     row.access = mapping.access;
     row.name = std::move(mapping.name);
-    for (const Part& part : parts) book_part(row, mapping.origin, part);
+    const bool of_allocator = std::any_of(parts.begin(), parts.end(), [this](const Part& part) {
+      return claimant_of(part) == Claimant::allocator;
+    });
+    for (const Part& part : parts) {
+      Claimant claimant = claimant_of(part);
+      if (claimant == Claimant::nobody && mapping.origin == Origin::image) {
+        claimant = Claimant::image;
+      } else if (claimant == Claimant::nobody && of_allocator &&
+                 part.resident + part.swapped == 0) {
+        claimant = Claimant::allocator;  // which maps ahead, and is known only by its blocks
+      }
+      book_part(row, claimant, part);
+    }
     // Linux joins anonymous neighbours, and a porter must see what is untracked among them.
     if (row.untracked_size != 0) row.kind = nmt::MappingKind::anonymous;
     if (mapping.origin == Origin::file && row.kind != nmt::MappingKind::image) {
@@ -56,10 +68,12 @@ class Accounts {
   }
 
  private:
-  void book_part(nmt::MappingRow& row, Origin origin, const Part& part) {
+  Claimant claimant_of(const Part& part) const noexcept {
+    return claims_.first_in(base::Range::sized(part.range.begin, 1)).claimant;
+  }
+
+  void book_part(nmt::MappingRow& row, Claimant claimant, const Part& part) {
     add_part(row.residency, part);
-    Claimant claimant = claims_.first_in(base::Range::sized(part.range.begin, 1)).claimant;
-    if (claimant == Claimant::nobody && origin == Origin::image) claimant = Claimant::image;
     switch (claimant) {
       case Claimant::tracked_pages:
         process_.tracked_pages += part.resident;

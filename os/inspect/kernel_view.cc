@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "os/inspect/probe.h"
+#include "os/inspect/throwing_walk.h"
 
 namespace pageledger::os {
 
@@ -13,16 +14,19 @@ Result<KernelView> KernelView::read(Range bytes, Range markable) {
   const std::size_t page = pd_geometry().page_size;
   const Range pages{base::align_down(bytes.begin, page),
                     base::align_up(std::min(bytes.end, base::align_down(UINTPTR_MAX, page)), page)};
-  const Status listed = pd_walk_mappings(pages, [&view](const KernelMapping& mapping) {
-    view.mappings_.push_back(mapping);
-    return true;
-  });
+  const Status listed =
+      throwing_walk(pd_walk_mappings, pages, [&view](const KernelMapping& mapping) {
+        view.mappings_.push_back(mapping);
+        return true;
+      });
   if (!listed) return listed.error();
   if (markable.empty() || !pd_capabilities().light_guards) return view;
 
   std::vector<Range> markers;
-  const Status scanned =
-      pd_walk_guard_markers(markable, [&markers](Range marked) { markers.push_back(marked); });
+  const Status scanned = throwing_walk(pd_walk_guard_markers, markable, [&markers](Range marked) {
+    markers.push_back(marked);
+    return true;
+  });
   if (scanned) {
     view.markers_ = std::move(markers);
   } else if (scanned.error().code != Errc::unsupported) {

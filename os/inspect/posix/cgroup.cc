@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "os/inspect/probe.h"
+#include "os/inspect/throwing_walk.h"
 #include "os/posix/proc_file.h"
 
 namespace pageledger::os {
@@ -30,7 +31,7 @@ bool lists_memory(const std::string& controllers) {
 // Lines are "id:controllers:path". Where both versions are mounted, one that names memory has it.
 std::optional<MemoryGroup> find_memory_group(const char* groups) {
   std::optional<MemoryGroup> group;
-  posix::for_each_line(groups, [&group](std::string_view line) {
+  throwing_walk(posix::for_each_line, groups, [&group](std::string_view line) {
     const std::vector<std::string> fields =
         absl::StrSplit(std::string(line), absl::MaxSplits(':', 2));
     if (fields.size() == 3 && (fields[1].empty() || lists_memory(fields[1]))) {
@@ -73,7 +74,7 @@ std::optional<std::uint64_t> cgroup_memory_limit(const char* groups, const char*
   const std::optional<MemoryGroup> group = find_memory_group(groups);
   if (!group) return std::nullopt;
   std::optional<GroupFolder> folder;
-  posix::for_each_line(mounts, [&](std::string_view line) {
+  throwing_walk(posix::for_each_line, mounts, [&](std::string_view line) {
     // A later mount may hide an earlier one.
     if (std::optional<GroupFolder> found = folder_in_mount(line, *group)) folder = std::move(found);
     return true;

@@ -9,6 +9,7 @@
 #include "os/inspect/posix/pagemap.h"
 #include "os/inspect/posix/share_out.h"
 #include "os/inspect/probe.h"
+#include "os/inspect/throwing_walk.h"
 #include "os/pd.h"
 #include "os/posix/proc_file.h"
 
@@ -45,13 +46,14 @@ bool add_line(Measurement& measurement, const posix::MapsLine& line, PartEnd par
 std::optional<Measurement> measure_by_scan(const Pagemap& pagemap, PartEnd part_end) {
   Measurement measurement;
   Range scanned;
-  const bool listed = posix::for_each_line("/proc/thread-self/maps", [&](std::string_view text) {
-    const std::optional<posix::MapsLine> line = posix::parse_maps_line(text);
-    if (line && add_line(measurement, *line, part_end) && !is_gate(line->name)) {
-      scanned.end = line->range.end;
-    }
-    return true;
-  });
+  const bool listed =
+      throwing_walk(posix::for_each_line, "/proc/thread-self/maps", [&](std::string_view text) {
+        const std::optional<posix::MapsLine> line = posix::parse_maps_line(text);
+        if (line && add_line(measurement, *line, part_end) && !is_gate(line->name)) {
+          scanned.end = line->range.end;
+        }
+        return true;
+      });
   Tally tally(measurement.parts);
   const auto count = [&tally](Range pages, PageUse use) {
     if (use == PageUse::resident) tally.add(pages, &Part::resident);
@@ -76,22 +78,24 @@ std::optional<Measurement> measure_by_smaps(const Pagemap& pagemap, PartEnd part
   std::size_t page_size = pd_geometry().page_size;
   bool is_new = false;
   bool is_shared = false;
-  const bool listed = posix::for_each_line("/proc/thread-self/smaps", [&](std::string_view text) {
-    if (const std::optional<posix::MapsLine> line = posix::parse_maps_line(text)) {
-      is_new = add_line(measurement, *line, part_end);
-      is_shared = line->shared;
-      if (is_new) wholes.push_back({measurement.mappings.back().range});
-    } else if (is_new) {
-      wholes.back().resident += smaps_bytes(text, "Rss:") + smaps_bytes(text, "Shared_Hugetlb:") +
-                                smaps_bytes(text, "Private_Hugetlb:");
-      // Swapped shared memory is billed to its object, and a scan does not see it either.
-      if (!is_shared) wholes.back().swapped += smaps_bytes(text, "Swap:");
-      if (const std::uint64_t size = smaps_bytes(text, "MMUPageSize:"); size != 0) {
-        page_size = std::min(page_size, static_cast<std::size_t>(size));
-      }
-    }
-    return true;
-  });
+  const bool listed =
+      throwing_walk(posix::for_each_line, "/proc/thread-self/smaps", [&](std::string_view text) {
+        if (const std::optional<posix::MapsLine> line = posix::parse_maps_line(text)) {
+          is_new = add_line(measurement, *line, part_end);
+          is_shared = line->shared;
+          if (is_new) wholes.push_back({measurement.mappings.back().range});
+        } else if (is_new) {
+          wholes.back().resident += smaps_bytes(text, "Rss:") +
+                                    smaps_bytes(text, "Shared_Hugetlb:") +
+                                    smaps_bytes(text, "Private_Hugetlb:");
+          // Swapped shared memory is billed to its object, and a scan does not see it either.
+          if (!is_shared) wholes.back().swapped += smaps_bytes(text, "Swap:");
+          if (const std::uint64_t size = smaps_bytes(text, "MMUPageSize:"); size != 0) {
+            page_size = std::min(page_size, static_cast<std::size_t>(size));
+          }
+        }
+        return true;
+      });
   // An emulator may show its own addresses, or no figures. This stack is surely resident.
   const bool credible = std::any_of(wholes.begin(), wholes.end(), [&listed](const Part& whole) {
     return whole.resident != 0 && whole.range.contains(base::address_of(&listed));
