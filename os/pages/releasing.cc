@@ -20,8 +20,19 @@ Status free_in_kernel(Range range) noexcept {
   return {};
 }
 
+bool is_dead(const Allocation& allocation) noexcept {
+  return allocation.kind != AllocationKind::none && all_retained(allocation.range);
+}
+
+// Pieces of a placeholder can share a granule. They go in address order, since nobody could reserve
+// the later one alone, and freeing it first corrupts Wine 10's list of free ranges.
+bool waits_for_neighbour(Range allocation) noexcept {
+  return !base::is_aligned(allocation.begin, pd_geometry().granularity) &&
+         allocation_at(allocation.begin - 1).kind != AllocationKind::none;
+}
+
 bool free_if_dead(const Allocation& allocation) noexcept {
-  if (allocation.kind == AllocationKind::none || !all_retained(allocation.range)) return false;
+  if (!is_dead(allocation) || waits_for_neighbour(allocation.range)) return false;
   if (free_in_kernel(allocation.range)) return true;
   nmt::count_anomaly(nmt::Anomaly::cleanup_failed);
   return false;
@@ -32,7 +43,9 @@ bool is_last_part(Range part, Range allocation) noexcept {
 }
 
 Status release_part(Range part, const Allocation& allocation) noexcept {
-  if (is_last_part(part, allocation.range)) return free_in_kernel(allocation.range);
+  if (is_last_part(part, allocation.range) && !waits_for_neighbour(allocation.range)) {
+    return free_in_kernel(allocation.range);
+  }
   if (allocation.kind != AllocationKind::placeholder) {
     if (Status emptied = pd_uncommit(part, false); !emptied) return emptied;
   }
@@ -76,15 +89,13 @@ Status release_pages(Range range) noexcept {
 void free_dead_allocations(Range range) noexcept {
   // What has just been freed may have reached beyond the range, so start from the edges of the gap.
   range = {allocation_at(range.begin).range.begin, allocation_at(range.end - 1).range.end};
+  while (range.begin != 0 && is_dead(allocation_at(range.begin - 1))) {
+    range.begin = allocation_at(range.begin - 1).range.begin;
+  }
   for (std::uintptr_t at = range.begin; at != base::all_addresses.end;) {
     const Allocation next = allocation_at(at);
     if (!free_if_dead(next) && at >= range.end) break;
     at = next.range.end;
-  }
-  for (std::uintptr_t at = range.begin; at != 0;) {
-    const Allocation before = allocation_at(at - 1);
-    if (!free_if_dead(before)) break;
-    at = before.range.begin;
   }
 }
 

@@ -71,11 +71,24 @@ class BriefView {
 
 // A view can never be given more than it was mapped with, so it starts with the most. There are two
 // exceptions: a copy-on-write view can gain writing, and is charged for it; and uncommitted pages
-// cannot be protected at all.
+// cannot be protected at all. Wine takes no charge, and makes a view private only as it maps it.
 Access first_access(const MapRequest& request) noexcept {
   if (request.sparse) return request.access;
   if (request.shared) return request.source.most;
-  return access_with(writable(request.access), executable(request.source.most));
+  const bool under_wine = windows::newer_calls().wine_get_version != nullptr;
+  return access_with(under_wine || writable(request.access), executable(request.source.most));
+}
+
+// The start of the view's first granule may be uncommitted shared memory.
+Status narrow_view(Range view, const MapRequest& request) noexcept {
+  Status narrowed;
+  static_cast<void>(pd_walk_mappings(view, [&](const KernelMapping& part) {
+    if (part.committed.has_value()) {
+      narrowed = pd_protect(part.range, request.access, !request.shared);
+    }
+    return narrowed.has_value();
+  }));
+  return narrowed;
 }
 
 void* map_view(const MapRequest& request, Access access) noexcept {
@@ -118,9 +131,11 @@ Result<std::uint64_t> pd_file_size(NativeHandle file) noexcept {
   return static_cast<std::uint64_t>(facts.EndOfFile.QuadPart);
 }
 
-// The section has no name: that would let two objects with one label become the same object.
+// The section has no name: that would let two objects with one label become the same object. It has
+// a spare page at its end, which is never committed; see pd_commit_shared.
 Result<NativeHandle> pd_create_shared(std::string_view /*name*/, std::uint64_t size,
                                       bool executable) noexcept {
+  size += pd_geometry().page_size;
   HANDLE section =
       CreateFileMappingW(INVALID_HANDLE_VALUE, nullptr,
                          windows::protection_of(access_with(true, executable)) | SEC_RESERVE,
@@ -130,7 +145,9 @@ Result<NativeHandle> pd_create_shared(std::string_view /*name*/, std::uint64_t s
 }
 
 Status pd_commit_shared(NativeHandle memory, Range offsets) noexcept {
-  const BriefView view(memory, FILE_MAP_WRITE, offsets);
+  // Wine forgets a commit that reaches the end of its view.
+  const BriefView view(memory, FILE_MAP_WRITE,
+                       {offsets.begin, offsets.end + pd_geometry().page_size});
   if (!view) return windows::placement_error(0);
   return pd_commit(Range::sized(view.data(), offsets.size()), Access::read_write);
 }
@@ -183,7 +200,7 @@ Result<std::uintptr_t> pd_map(const MapRequest& request) noexcept {
   }
   const Range view = Range::sized(start, request.size);
   if (first == request.access) return view.begin;
-  const Status narrowed = pd_protect(view, request.access, !request.shared);
+  const Status narrowed = narrow_view(view, request);
   if (narrowed) return view.begin;
   static_cast<void>(request.in_place ? pd_unmap_to_placeholder(view) : pd_unmap(view));
   return narrowed.error();

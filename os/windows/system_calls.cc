@@ -10,8 +10,8 @@ namespace pageledger::os::windows {
 namespace {
 
 template <class Function>
-void look_up(Function& function, const char* name) noexcept {
-  const HMODULE module = GetModuleHandleW(L"kernelbase.dll");
+void look_up(Function& function, const wchar_t* library, const char* name) noexcept {
+  const HMODULE module = GetModuleHandleW(library);
   if (module != nullptr) function = std::bit_cast<Function>(GetProcAddress(module, name));
 }
 
@@ -24,8 +24,9 @@ NewerCalls newer_calls() noexcept {
   return cached.get([] {
     const base::KeepLastError keep;
     NewerCalls calls;
-    look_up(calls.virtual_alloc2, "VirtualAlloc2");
-    look_up(calls.map_view_of_file3, "MapViewOfFile3");
+    look_up(calls.virtual_alloc2, L"kernelbase.dll", "VirtualAlloc2");
+    look_up(calls.map_view_of_file3, L"kernelbase.dll", "MapViewOfFile3");
+    look_up(calls.wine_get_version, L"ntdll.dll", "wine_get_version");
     return calls;
   });
 }

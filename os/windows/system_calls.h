@@ -34,6 +34,7 @@ struct NewerCalls {
                                 ULONG) = nullptr;
   void*(WINAPI* map_view_of_file3)(HANDLE, HANDLE, void*, ULONG64, SIZE_T, ULONG, ULONG,
                                    ExtendedParameter*, ULONG) = nullptr;
+  const char*(CDECL* wine_get_version)() = nullptr;  // null on Windows itself
 };
 // The first call may take the loader's lock. pd_geometry makes it, before any lock of ours is held.
 NewerCalls newer_calls() noexcept;

@@ -107,6 +107,15 @@ TEST_F(FileViewTest, RunsCodeFromAFile) {
             9);
 }
 
+TEST_F(FileViewTest, APrivateViewThatGainsWritingLeavesAWritableFileAlone) {
+  const ScratchFile file(pages_of("a"));
+  const OpenFile writable(file.path(), true);
+  const os::View copy = must(os::map_handle(writable.handle(), tag));
+  ASSERT_OK(os::protect(copy.data(), pages(1), Access::read_write));
+  write_marks(copy.data(), "x");
+  EXPECT_EQ(marks(must(os::map(file.path(), tag)).data(), 1), "a");
+}
+
 TEST_F(FileViewTest, ProtectOpensACopyOnWriteViewButNotAReadOnlyFile) {
   const ScratchFile file(pages_of("ab"));
   const os::View copy = must(os::map(file.path(), tag, {.access = Access::none}));

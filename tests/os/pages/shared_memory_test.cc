@@ -25,6 +25,14 @@ TEST_F(SharedMemoryTest, CountsOnceHoweverOftenItIsMapped) {
   EXPECT_TRUE(audit_is_clean());
 }
 
+TEST_F(SharedMemoryTest, AViewMayStartJustAfterUncommittedPages) {
+  SharedMemory memory = must(SharedMemory::create("heap", pages(2), tag, {.committed = false}));
+  must(memory.commit(pages(1), pages(1)));
+  const os::View view = must(os::map(memory, other, {.offset = pages(1), .access = Access::read}));
+  EXPECT_EQ(access_of(view.data(), 1), "r");
+  EXPECT_TRUE(audit_is_clean());
+}
+
 TEST_F(SharedMemoryTest, CountsUntilItsLastViewIsGone) {
   SharedMemory memory = must(SharedMemory::create("heap", pages(2), tag));
   os::View view = must(os::map(memory, other));
@@ -121,7 +129,8 @@ TEST_F(SharedMemoryTest, UncommitGivesZerosOrFailsWithNothingChanged) {
 }
 
 TEST_F(SharedMemoryTest, TakesAnyTextAsItsName) {
-  for (const std::string& name : {std::string("a/b\\c:*\n\xff \xe6\x97\xa5"), std::string(200, 'x')}) {
+  for (const std::string& name :
+       {std::string("a/b\\c:*\n\xff \xe6\x97\xa5"), std::string(200, 'x')}) {
     const SharedMemory first = must(SharedMemory::create(name, pages(1), tag));
     const SharedMemory second = must(SharedMemory::create(name, pages(1), tag));
     write_marks(must(os::map(first, tag)).data(), "a");

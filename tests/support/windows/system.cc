@@ -26,9 +26,7 @@ LONG CALLBACK on_fault(EXCEPTION_POINTERS* exception) {
   }
   const void* address = base::pointer_to(record.ExceptionInformation[1]);
   armed_trap->fault = Fault{address, os::find_guard(address)};
-  const DWORD flags = exception->ContextRecord->ContextFlags;
   *exception->ContextRecord = armed_trap->exit;
-  exception->ContextRecord->ContextFlags = flags;
   return EXCEPTION_CONTINUE_EXECUTION;
 }
 
@@ -41,7 +39,7 @@ LONG CALLBACK on_fault(EXCEPTION_POINTERS* exception) {
 std::optional<Fault> catch_fault(void (*action)(void*), void* argument) {
   static const void* const handler = AddVectoredExceptionHandler(1, on_fault);
   if (handler == nullptr) throw_last_error("AddVectoredExceptionHandler");
-  FaultTrap trap;
+  FaultTrap trap{};
   armed_trap = &trap;
   RtlCaptureContext(&trap.exit);  // returns a second time after a fault
   if (!armed_trap->fault) action(argument);

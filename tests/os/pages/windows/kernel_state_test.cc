@@ -47,6 +47,19 @@ TEST_F(KernelStateTest, ACommitThatFailsInItsSecondAllocationIsUndoneInTheFirst)
   EXPECT_TRUE(holds(other, adjacent_size, 0));
 }
 
+TEST_F(KernelStateTest, ThePiecesOfOneGranuleGoBackTogether) {
+  if (!has_placeholders()) GTEST_SKIP() << no_placeholders;
+  const ScratchFile file(pages_of("a"));
+  std::byte* start = reserved(granules(2), {.mappable = true});
+  os::View view = must(os::map(file.path(), other, {.placement = Placement::exactly(start)}));
+  must(os::release(start + pages(1), granules(2) - pages(1)));
+  EXPECT_EQ(query(start + pages(1)).State, DWORD{MEM_RESERVE});
+  must(view.unmap());
+  must(os::release(start, pages(1)));
+  EXPECT_EQ(query(start).State, DWORD{MEM_FREE});
+  EXPECT_EQ(query(start + granules(1)).State, DWORD{MEM_FREE});
+}
+
 TEST_F(KernelStateTest, AViewAndCommittedPagesCannotShareAGranule) {
   if (!has_placeholders()) GTEST_SKIP() << no_placeholders;
   const ScratchFile file(pages_of("a"));
