@@ -1,0 +1,2 @@
+pageledger_add_tests(inspect_tests)
+target_link_libraries(inspect_tests PRIVATE pageledger_test_support)
