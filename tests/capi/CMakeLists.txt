@@ -5,11 +5,10 @@ target_link_libraries(capi_tests PRIVATE pageledger_test_support)
 
 # Python can load neither another system's library nor one that needs a sanitizer's runtime.
 if(NOT WIN32 AND NOT CMAKE_CROSSCOMPILING AND NOT PAGELEDGER_SANITIZE)
-  find_package(Python3 REQUIRED)
   add_library(late_loaded MODULE)
   pageledger_link_objects(late_loaded)
   pageledger_export_public_api(late_loaded)
   add_test(NAME CApi.IsLoadedLateByCtypes
-           COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/ctypes_test.py
+           COMMAND ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/ctypes_test.py
                    $<TARGET_FILE:late_loaded>)
 endif()
