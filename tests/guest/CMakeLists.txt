@@ -1,0 +1,97 @@
+# These are whole programs, not GoogleTest cases: what matters is what happens first and last in a
+# process, and how it was linked.
+function(pageledger_configure_guest target)
+  pageledger_configure(${target})
+  target_include_directories(${target} PRIVATE ${pageledger_SOURCE_DIR}
+                             ${pageledger_SOURCE_DIR}/include)
+  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON)
+endfunction()
+
+add_library(guest_calls OBJECT calls.cc)
+pageledger_configure_guest(guest_calls)
+target_compile_options(guest_calls PRIVATE $<$<NOT:$<BOOL:${MSVC}>>:-fno-exceptions>)
+
+add_executable(guest main.cc)
+pageledger_glob_sources(guest ${PAGELEDGER_PLATFORM}/*.cc)
+pageledger_configure_guest(guest)
+# Reports must name its functions and files in every type of build.
+target_compile_options(guest PRIVATE $<IF:$<BOOL:${MSVC}>,/Zi,-g1>)
+if(WIN32)
+  # Only in a static link can the program see the library's calls of malloc.
+  target_link_libraries(guest PRIVATE guest_calls pageledger_internal)
+  target_link_options(guest PRIVATE
+      $<IF:$<BOOL:${MSVC}>,/DEBUG,LINKER:--wrap=malloc$<COMMA>--wrap=calloc$<COMMA>--wrap=realloc>)
+else()
+  target_link_libraries(guest PRIVATE guest_calls pageledger::pageledger Threads::Threads)
+endif()
+
+set(options_summary level=summary)
+set(options_detail level=detail)
+set(options_fp level=detail,unwind=fp)
+
+# Adds the test Guest.<scenario>/<mode> for each of the modes above.
+function(pageledger_add_guest_test scenario)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "PROGRAM;PRINTS" "")
+  if(NOT arg_PROGRAM)
+    set(arg_PROGRAM guest)
+  endif()
+  if(WIN32)
+    list(REMOVE_ITEM arg_UNPARSED_ARGUMENTS fp)
+  endif()
+  foreach(mode IN LISTS arg_UNPARSED_ARGUMENTS)
+    add_test(NAME Guest.${scenario}/${mode} COMMAND ${arg_PROGRAM})
+    set_tests_properties(Guest.${scenario}/${mode} PROPERTIES
+                         ENVIRONMENT "GUEST_SCENARIO=${scenario};PAGELEDGER=${options_${mode}}"
+                         SKIP_RETURN_CODE 77 TIMEOUT 240)
+    if(arg_PRINTS)
+      set_tests_properties(Guest.${scenario}/${mode} PROPERTIES
+                           PASS_REGULAR_EXPRESSION "${arg_PRINTS}")
+    endif()
+  endforeach()
+endfunction()
+
+pageledger_add_guest_test(WatchSeesHostMalloc summary PRINTS "the host's malloc was called")
+pageledger_add_guest_test(PagesWorkWhileMallocAborts summary detail fp)
+pageledger_add_guest_test(HeapWorksWhileMallocAborts summary detail fp)
+pageledger_add_guest_test(NewThreadsWorkWhileMallocAborts summary detail fp)
+pageledger_add_guest_test(FirstCallHasAStackWhileMallocAborts detail)
+pageledger_add_guest_test(WalkerWorksWhileMallocAborts detail)
+pageledger_add_guest_test(FailuresKeepTheLastError detail)
+pageledger_add_guest_test(NothingAppearsUnasked summary detail)
+pageledger_add_guest_test(WorksBeforeMain summary detail)
+pageledger_add_guest_test(WorksDuringExit summary detail PRINTS "worked during exit")
+pageledger_add_guest_test(WorksInAThreadsLastDestructor summary detail)
+if(WIN32)
+  return()
+endif()
+
+pageledger_add_guest_test(HostMallocCanBeBuiltOnIt detail)
+pageledger_add_guest_test(DescriptorsMayBeReused detail)
+pageledger_add_guest_test(OnlyAThreadsFirstStackQueryAllocates detail)
+pageledger_add_guest_test(HostMayHoldItsLockAroundCalls summary)
+pageledger_add_guest_test(WorksInForkHandlers detail)
+pageledger_add_guest_test(WorksInTheChildOfABusyFork summary detail)
+pageledger_add_guest_test(SnapshotsWorkInTheChildOfABusyFork detail)
+
+# A sanitizer takes over malloc and new by design.
+if(PAGELEDGER_SANITIZE)
+  return()
+endif()
+
+add_library(guest_plugin MODULE ownership/plugin.cc)
+add_executable(guest_linked ownership/host.cc ownership/plugin.cc)
+add_executable(guest_no_exceptions ownership/host.cc ownership/plugin.cc)
+add_executable(guest_loader ownership/host.cc)
+foreach(target guest_plugin guest_linked guest_no_exceptions)
+  pageledger_configure_guest(${target})
+  target_link_libraries(${target} PRIVATE guest_calls pageledger::pageledger ${CMAKE_DL_LIBS})
+endforeach()
+target_compile_options(guest_no_exceptions PRIVATE -fno-exceptions -fno-rtti)
+pageledger_configure_guest(guest_loader)
+target_compile_definitions(guest_loader PRIVATE GUEST_PLUGIN="$<TARGET_FILE:guest_plugin>")
+target_link_libraries(guest_loader PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+add_dependencies(guest_loader guest_plugin)
+
+pageledger_add_guest_test(HostKeepsMallocAndUnwinder detail PROGRAM guest_linked)
+pageledger_add_guest_test(HostWithoutExceptionsKeepsThem detail PROGRAM guest_no_exceptions)
+pageledger_add_guest_test(HostThatLoadsItLateKeepsThem detail PROGRAM guest_loader)

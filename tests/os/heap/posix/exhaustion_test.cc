@@ -1,0 +1,66 @@
+// The system really has no more memory to give.
+#include <sys/mman.h>
+#include <sys/resource.h>
+
+#include "tests/os/heap/fixture.h"
+
+namespace pageledger::test {
+namespace {
+
+// While it lives the process can map nothing more.
+class NoMoreMappings {
+ public:
+  NoMoreMappings() {
+    getrlimit(RLIMIT_AS, &before_);
+    const rlimit none{1, before_.rlim_max};
+    setrlimit(RLIMIT_AS, &none);
+  }
+  ~NoMoreMappings() { setrlimit(RLIMIT_AS, &before_); }
+
+  static bool can_be_had() {
+    const NoMoreMappings limit;
+    return mmap(nullptr, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) == MAP_FAILED;
+  }
+
+ private:
+  rlimit before_{};
+};
+
+void run_out_of_memory(const char* options) {
+  must(os::configure(options));
+  const nmt::Tag tag = fresh_tag();
+  std::vector<Block> large;
+  for (const Form form : all_forms) large.emplace_back(form, 100 * kib, tag).fill();
+  std::vector<Block> hoard;
+  hoard.reserve(200'000);
+  std::uint64_t bytes = 0;
+  int error = 0;
+  std::size_t shrunk = 0;
+  {
+    const NoMoreMappings limit;
+    for (std::size_t size = 4 * mib; size >= 1024; size /= 2) {
+      while (hoard.emplace_back(plain_forms[hoard.size() % 2], size, tag)) bytes += size;
+      error = errno;
+      hoard.pop_back();
+    }
+    for (Block& block : large) shrunk += !block.resize(mib) && block.resize(3000) ? 1U : 0U;
+  }
+  EXPECT_EQ(error, ENOMEM);
+  EXPECT_EQ(shrunk, large.size());
+  EXPECT_TRUE(holds_heap(tag, bytes + 3000 * large.size(), hoard.size() + large.size()));
+  for (Block& block : large) EXPECT_TRUE(block.intact() && block.resize(mib) && block.intact());
+  hoard.clear();
+  large.clear();
+  EXPECT_TRUE(holds_heap(tag, 0, 0));
+}
+
+TEST(ExhaustionDeathTest, GrowthFailsShrinkingPassesAndNothingIsLost) {
+  if (sanitized) GTEST_SKIP() << "the sanitizer ends a process that runs out of memory";
+  if (!NoMoreMappings::can_be_had()) GTEST_SKIP() << "RLIMIT_AS has no effect here";
+  for (const char* options : {"level=summary", "level=detail"}) {
+    in_child([&] { run_out_of_memory(options); });
+  }
+}
+
+}  // namespace
+}  // namespace pageledger::test
