@@ -13,7 +13,7 @@ std::int64_t signed_bytes(std::uint64_t bytes) noexcept { return static_cast<std
 void close_own_cell(Gauge& gauge, Tag tag) noexcept {
   ThreadState* state = existing_state();
   if (state == nullptr) return;
-  Cell* cell = &gauge == &total_gauge ? &state->total : state->cells.find(tag);
+  Cell* cell = &gauge == &total_gauge ? &state->cells.total() : state->cells.find(tag);
   if (cell != nullptr) gauge.close(*cell);
 }
 
@@ -95,11 +95,6 @@ std::optional<Refusal> move_committed(Tag from, Tag to, std::uint64_t bytes) noe
   auto refusal = charge_gauge(gauge_of(to), to, bytes);
   if (!refusal) gauge_of(from).uncharge(signed_bytes(bytes));
   return refusal;
-}
-
-void force_move_committed(Tag from, Tag to, std::uint64_t bytes) noexcept {
-  gauge_of(from).uncharge(signed_bytes(bytes));
-  force_charge_gauge(gauge_of(to), bytes);
 }
 
 }  // namespace pageledger::nmt

@@ -21,10 +21,8 @@ void uncharge_committed(Tag tag, std::uint64_t bytes) noexcept;
 // What `charge_committed` would say, with the same rules. It charges nothing.
 [[nodiscard]] std::optional<Refusal> would_refuse(Tag tag, std::uint64_t bytes) noexcept;
 
-// Checks only the tag that receives. Call it under LockId::pages or
-// during a Visit, which keep a fork out.
+// Likewise, but it checks only the tag that receives.
 [[nodiscard]] std::optional<Refusal> move_committed(Tag from, Tag to, std::uint64_t bytes) noexcept;
-void force_move_committed(Tag from, Tag to, std::uint64_t bytes) noexcept;
 
 enum class Attempt : std::uint8_t { first, retry };
 

@@ -23,6 +23,11 @@ void* allocate_from(const Calls& calls, std::size_t size, std::size_t alignment,
   return zeroed ? calls.zalloc_aligned(size, alignment) : calls.malloc_aligned(size, alignment);
 }
 
+// A block's user may resize it in place, down to half of what is usable.
+Range extent_of(const Calls& calls, const void* block, std::size_t size) noexcept {
+  return Range::sized(block, size < smallest_huge_block / 2 ? size : calls.usable_size(block));
+}
+
 }  // namespace
 
 void load() noexcept {
@@ -33,14 +38,44 @@ void* allocate(std::size_t size, std::size_t alignment, bool zeroed) noexcept {
   const Calls* calls = calls_in_use();
   if (calls == nullptr) return allocate_early(size, alignment, zeroed);
   void* block = allocate_from(*calls, size, alignment, zeroed);
-  if (PAGELEDGER_SANITIZER_HEAP == 0 && block != nullptr) note_block(Range::sized(block, size));
+  if (PAGELEDGER_SANITIZER_HEAP == 0 && block != nullptr)
+    note_block(extent_of(*calls, block, size));
   return block;
 }
 
 void release(void* block, std::size_t size) noexcept {
   if (is_early(block)) return release_early(block);
-  forget_block(Range::sized(block, size));
-  calls_in_use()->free(block);
+  const Calls& calls = *calls_in_use();
+  forget_block(extent_of(calls, block, size));
+  calls.free(block);
+}
+
+std::size_t allocate_small(std::size_t size, std::span<void*> blocks) noexcept {
+  const Calls* calls = calls_in_use();
+  std::uintptr_t noted = 0;
+  for (std::size_t i = 0; i < blocks.size(); ++i) {
+    blocks[i] =
+        calls != nullptr ? calls->malloc(size) : allocate_early(size, plain_alignment, false);
+    if (blocks[i] == nullptr) return i;
+    // Most lie in the granule of the one before.
+    const std::uintptr_t last_byte = address_of(blocks[i]) + size - 1;
+    if (PAGELEDGER_SANITIZER_HEAP == 0 && (last_byte ^ noted) >= granule_size && calls != nullptr) {
+      note_block(Range::sized(blocks[i], size));
+      noted = last_byte;
+    }
+  }
+  return blocks.size();
+}
+
+void release_small(std::span<void* const> blocks) noexcept {
+  const Calls* calls = calls_in_use();
+  for (void* block : blocks) {
+    if (is_early(block)) {
+      release_early(block);
+    } else {
+      calls->free(block);
+    }
+  }
 }
 
 std::size_t usable_size(const void* block) noexcept {

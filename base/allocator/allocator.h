@@ -3,7 +3,7 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
+#include <span>
 
 #include "base/compiler.h"
 
@@ -29,6 +29,10 @@ void load() noexcept;
 void* allocate(std::size_t size, std::size_t alignment, bool zeroed) noexcept;
 void release(void* block, std::size_t size) noexcept;
 std::size_t usable_size(const void* block) noexcept;
+
+// The same for several blocks of a few KiB at most. It returns how many it could allocate.
+std::size_t allocate_small(std::size_t size, std::span<void*> blocks) noexcept;
+void release_small(std::span<void* const> blocks) noexcept;
 
 void give_back_free_memory() noexcept;
 

@@ -9,7 +9,6 @@
 namespace pageledger::base::allocator {
 namespace {
 
-constexpr std::size_t smallest_huge_block = std::size_t{16} << 20;
 constexpr std::size_t granules_per_leaf = std::size_t{1} << 15;
 constexpr std::uint64_t covered_addresses = std::uint64_t{1} << 48;
 

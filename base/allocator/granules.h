@@ -15,6 +15,7 @@ inline constexpr std::size_t granule_size = std::size_t{4} << 20;
 void note_block(Range block) noexcept;
 
 // Only a huge block has a mapping of its own, which goes when it is freed.
+inline constexpr std::size_t smallest_huge_block = std::size_t{16} << 20;
 void forget_block(Range block) noexcept;
 
 bool owns(std::uintptr_t address) noexcept;  // takes no lock, and is signal-safe

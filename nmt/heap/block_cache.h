@@ -15,70 +15,77 @@ namespace pageledger::nmt {
 
 // Size classes are mimalloc's, so rounding to one wastes nothing: steps of 16 bytes up to 128, then
 // four to each doubling.
+using SizeClass = std::size_t;
 inline constexpr std::size_t size_class_count = 28;
+inline constexpr std::size_t class_step = 16;
 inline constexpr auto class_sizes = [] {
   std::array<std::uint16_t, size_class_count> sizes{};
   std::size_t size = 0;
   for (std::uint16_t& each : sizes) {
-    size += std::max<std::size_t>(16, std::bit_floor(size) / 4);
+    size += std::max(class_step, std::bit_floor(size) / 4);
     each = static_cast<std::uint16_t>(size);
   }
   return sizes;
 }();
 inline constexpr std::size_t largest_cached = class_sizes.back();
 
-inline constexpr auto classes_by_sixteenths = [] {
-  std::array<std::uint8_t, largest_cached / 16 + 1> classes{};
+inline constexpr auto classes_by_step = [] {
+  std::array<std::uint8_t, largest_cached / class_step + 1> classes{};
   for (std::size_t i = 1; i < classes.size(); ++i) {
     classes[i] = classes[i - 1];
-    if (class_sizes[classes[i]] < i * 16) ++classes[i];
+    if (class_sizes[classes[i]] < i * class_step) ++classes[i];
   }
   return classes;
 }();
 
 // `size` is at most `largest_cached`.
-PAGELEDGER_ALWAYS_INLINE std::size_t class_of(std::size_t size) noexcept {
-  return classes_by_sixteenths[(size + 15) / 16];
+PAGELEDGER_ALWAYS_INLINE SizeClass class_of(std::size_t size) noexcept {
+  return classes_by_step[(size + class_step - 1) / class_step];
 }
 
+// A list for each class, linked through each block's first word.
 class BlockCache {
  public:
-  // The blocks of one class, each linked through its first word.
-  struct List {
-    PAGELEDGER_ALWAYS_INLINE void* pop() noexcept {
-      void* block = first;
-      std::memcpy(&first, block, sizeof first);
-      ++room;
-      return block;
-    }
-    PAGELEDGER_ALWAYS_INLINE void push(void* block) noexcept {
-      std::memcpy(block, &first, sizeof first);
-      first = block;
-      --room;
-    }
-
-    void* first = nullptr;
-    std::size_t room = 0;
-  };
-
   BlockCache() noexcept { abandon(); }
 
-  PAGELEDGER_ALWAYS_INLINE List& list_for(std::size_t size) noexcept {
-    return lists_[class_of(size)];
+  PAGELEDGER_ALWAYS_INLINE void* first(SizeClass size_class) const noexcept {
+    return first_[size_class];
+  }
+  PAGELEDGER_ALWAYS_INLINE bool has_room(SizeClass size_class) const noexcept {
+    return room_[size_class] != 0;
   }
 
-  // Fills half of an empty list from the allocator, or less if that has no more.
-  void refill(std::size_t size) noexcept;
+  // `block` is the list's first.
+  PAGELEDGER_ALWAYS_INLINE void unlink(SizeClass size_class, void* block) noexcept {
+    std::memcpy(&first_[size_class], block, sizeof block);
+    ++room_[size_class];
+  }
+  PAGELEDGER_ALWAYS_INLINE void* pop(SizeClass size_class) noexcept {
+    void* block = first(size_class);
+    unlink(size_class, block);
+    return block;
+  }
+  PAGELEDGER_ALWAYS_INLINE void push(SizeClass size_class, void* block) noexcept {
+    --room_[size_class];
+    std::memcpy(block, &first_[size_class], sizeof block);
+    first_[size_class] = block;
+  }
+
+  // Fills an empty list from the allocator, if that has memory: with a few blocks at first, so that
+  // a short-lived thread takes little, and in the end half way.
+  void refill(SizeClass size_class) noexcept;
   // Gives half of a full list to the allocator.
-  void spill(std::size_t size) noexcept;
+  void spill(SizeClass size_class) noexcept;
   void flush() noexcept;
   // Forgets the blocks, whose lists a fork may have caught half written.
   void abandon() noexcept;
 
  private:
-  void release_until_room(std::size_t size_class, std::size_t room) noexcept;
+  void release_until_room(SizeClass size_class, std::size_t room) noexcept;
 
-  std::array<List, size_class_count> lists_;
+  std::array<void*, size_class_count> first_;
+  std::array<std::size_t, size_class_count> room_;
+  std::array<std::uint8_t, size_class_count> next_refill_;
 };
 
 }  // namespace pageledger::nmt

@@ -35,10 +35,13 @@ struct Cell {
   PAGELEDGER_ALWAYS_INLINE bool in_window(std::int64_t value) const noexcept {
     return floor <= value && value <= ceiling;
   }
-  // `value` is in the window.
-  PAGELEDGER_ALWAYS_INLINE void move_to(std::int64_t value) noexcept {
+  // These two take a value of `bytes` that is in the window.
+  PAGELEDGER_ALWAYS_INLINE void reach(std::int64_t value) noexcept {
     high.set(std::max(high.get(), value));
+  }
+  PAGELEDGER_ALWAYS_INLINE void set(std::int64_t value, BlockKind kind, int more_blocks) noexcept {
     bytes.set(value);
+    if (more_blocks != 0) blocks_of(kind).add(more_blocks);
   }
 
   // Allocated less freed: negative in a thread that frees the blocks of others.

@@ -25,11 +25,8 @@ class CellTable {
     }
   }
 
-  // Null when the tracker has no memory.
-  Cell* find_or_add(Tag tag) noexcept {
-    Cell* cell = find(tag);
-    return cell != nullptr ? cell : add(tag);
-  }
+  // For a tag that has no cell. Null when the tracker has no memory.
+  PAGELEDGER_COLD Cell* add(Tag tag) noexcept;
 
   template <class Visit>
   void for_each(Visit visit) const noexcept {
@@ -43,7 +40,6 @@ class CellTable {
   static constinit inline Cell vacant;
   static constinit inline Cell* no_slots = &vacant;
 
-  PAGELEDGER_COLD Cell* add(Tag tag) noexcept;
   bool wants_more_slots(Tag tag) const noexcept;
   bool grow() noexcept;
   void insert(Cell& cell) noexcept;

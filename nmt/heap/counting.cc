@@ -60,7 +60,7 @@ std::optional<Refusal> count_change(ThreadState* state, Holding before, Holding 
   Cell* to =
       from != nullptr && after.tag != before.tag ? state->cells.find_or_add(after.tag) : from;
   if (to == nullptr) return change_passing_cells(before, after, kind);
-  return change_cells({*from, *to, state->total}, before, after, kind);
+  return change_cells({*from, *to, state->cells.total()}, before, after, kind);
 }
 
 }  // namespace pageledger::nmt

@@ -15,6 +15,25 @@ std::optional<std::uint64_t> unless_no_limit(std::uint64_t value) noexcept {
   return value == no_limit ? std::nullopt : std::optional(value);
 }
 
+// Its peak is the highest of any one tag.
+Gauge::Heap heap_of_all_tags() noexcept {
+  Gauge::Heap sum;
+  for (Gauge& gauge : std::span(tag_gauges).first(tag_count())) {
+    const Gauge::Heap heap = gauge.read_heap();
+    sum.bytes += heap.bytes;
+    sum.blocks += heap.blocks;
+    sum.headers += heap.headers;
+    sum.peak = std::max(sum.peak, heap.peak);
+  }
+  return sum;
+}
+
+void set_heap_fields(const Gauge::Heap& heap, Usage& usage) noexcept {
+  usage.heap_bytes = heap.bytes;
+  usage.heap_blocks = heap.blocks;
+  usage.peak_heap_bytes = heap.peak;
+}
+
 void add_up_tags(SnapshotData& data) noexcept {
   Usage& total = data.total;
   total.heap_bytes = total.heap_blocks = total.arena_bytes = total.arenas = 0;
@@ -31,33 +50,16 @@ void add_up_tags(SnapshotData& data) noexcept {
 }  // namespace
 
 void fill_heap_usage(Tag tag, Usage& usage) noexcept {
-  const Gauge::Heap heap = gauge_of(tag).read_heap();
-  usage.heap_bytes = heap.bytes;
-  usage.heap_blocks = heap.blocks;
-  usage.peak_heap_bytes = heap.peak;
+  set_heap_fields(gauge_of(tag).read_heap(), usage);
   gauge_of(tag).read_arenas(usage);
 }
 
 void fill_total_heap_usage(Usage& usage) noexcept {
-  usage.heap_blocks = 0;
-  std::uint64_t highest_of_a_tag = 0;
-  for (Gauge& gauge : std::span(tag_gauges).first(tag_count())) {
-    const Gauge::Heap heap = gauge.read_heap();
-    usage.heap_blocks += heap.blocks;
-    highest_of_a_tag = std::max(highest_of_a_tag, heap.peak);
-  }
-  usage.heap_bytes = total_gauge.read_heap().bytes;
-  usage.peak_heap_bytes = total_gauge.note_heap_peak(highest_of_a_tag);
+  set_heap_fields(total_gauge.with_peak(heap_of_all_tags()), usage);
   total_gauge.read_arenas(usage);
 }
 
-std::uint64_t heap_header_bytes() noexcept {
-  std::uint64_t headers = 0;
-  for (Gauge& gauge : std::span(tag_gauges).first(tag_count())) {
-    headers += gauge.read_heap().headers;
-  }
-  return headers * block_overhead;
-}
+std::uint64_t heap_header_bytes() noexcept { return heap_of_all_tags().headers * block_overhead; }
 
 void fill_heap_snapshot(SnapshotData& data) {
   // Bytes that pass from one tag to another while the tags are read can be counted twice, and the

@@ -69,8 +69,8 @@ bool Gauge::cover(Cell& cell, std::int64_t bytes) noexcept {
 
 void Gauge::add(Cell& cell, std::int64_t bytes) noexcept {
   const std::int64_t now = cell.bytes.get() + bytes;
-  if (now >= cell.floor) return cell.move_to(now);
   cell.bytes.set(now);
+  if (now >= cell.floor) return cell.reach(now);
   move_window(cell);
 }
 
@@ -126,22 +126,30 @@ Gauge::Heap Gauge::read_heap() noexcept {
   std::int64_t bytes = absorbed_bytes_.load();
   std::int64_t bare = absorbed_blocks_[0].load();
   std::int64_t headers = absorbed_blocks_[1].load();
-  std::int64_t unpublished_at_most = 0;
-  std::int64_t peak = 0;
   for (const Cell* cell = cells_.load(); cell != nullptr; cell = cell->next) {
     bytes += cell->bytes.get();
     bare += cell->blocks[0].get();
     headers += cell->blocks[1].get();
+  }
+  return with_peak({.bytes = base::not_negative(bytes),
+                    .blocks = base::not_negative(bare + headers),
+                    .headers = base::not_negative(headers)});
+}
+
+Gauge::Heap Gauge::with_peak(Heap sum) noexcept {
+  std::int64_t unpublished_at_most = 0;
+  auto peak = static_cast<std::int64_t>(sum.peak);
+  for (const Cell* cell = cells_.load(); cell != nullptr; cell = cell->next) {
     unpublished_at_most += cell_window;
     peak = std::max(peak, candidate_peak(*cell));
   }
   // The cells are read one by one, so a sum can count bytes twice that passed between threads
   // meanwhile. Both bounds held at one instant, and neither bites when no call is under way.
-  bytes = std::min({bytes, published_.load() + unpublished_at_most, charged_.load()});
-  return {.bytes = base::not_negative(bytes),
-          .peak = base::not_negative(base::raise_to(peak_, std::max(peak, bytes))),
-          .blocks = base::not_negative(bare + headers),
-          .headers = base::not_negative(headers)};
+  const std::int64_t bytes = std::min({static_cast<std::int64_t>(sum.bytes),
+                                       published_.load() + unpublished_at_most, charged_.load()});
+  sum.bytes = base::not_negative(bytes);
+  sum.peak = base::not_negative(base::raise_to(peak_, std::max(peak, bytes)));
+  return sum;
 }
 
 void Gauge::read_arenas(Usage& usage) noexcept {

@@ -45,7 +45,9 @@ class alignas(64) Gauge {
   void add_arenas(std::int64_t count) noexcept { arenas_.fetch_add(count); }
   void add_arena_bytes(std::int64_t bytes) noexcept;
 
-  Heap read_heap() noexcept;
+  Heap read_heap() noexcept;  // for a tag
+  // Makes a sum of cells fit to report, and gives it a peak that is no lower than it was.
+  Heap with_peak(Heap sum) noexcept;
   void read_arenas(Usage& usage) noexcept;
   std::uint64_t note_heap_peak(std::uint64_t bytes) noexcept;
 
@@ -70,7 +72,8 @@ class alignas(64) Gauge {
 };
 
 extern constinit std::array<Gauge, max_tags> tag_gauges;
-extern constinit Gauge total_gauge;  // counts no blocks: those are the sum of the tags'
+// It holds the total's limit and peaks. Its heap bytes and blocks are read as the sum of the tags'.
+extern constinit Gauge total_gauge;
 
 inline Gauge& gauge_of(Tag tag) noexcept { return tag_gauges[TagIndex::of(tag)]; }
 

@@ -2,7 +2,6 @@
 
 #include "base/allocator/allocator.h"
 #include "nmt/heap/poisson.h"
-#include "nmt/heap/sampling.h"
 #include "nmt/heap/side_table.h"
 #include "nmt/heap/thread_state.h"
 #include "nmt/heap/visit.h"
@@ -26,7 +25,7 @@ void resume_heap_in_child() noexcept {
   // Otherwise all the workers of a server that forks would sample the same allocations.
   if (ThreadState* state = existing_state()) {
     state->random = fresh_seed();
-    restart_sampling(*state);
+    state->gate.mark_stale();
   }
 }
 

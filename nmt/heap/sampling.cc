@@ -16,11 +16,7 @@ std::uint64_t heap_interval(Level level) noexcept {
 }
 
 void draw_sample_point(ThreadState& state) noexcept {
-  state.allocated = 0;
-  state.sample_at = draw_gap(state.random, state.interval) + 1;
-  state.slow_at.store(state.interval == 0 || state.faults_planned ? 0 : state.sample_at);
-  // That store may have undone the one by which another thread announced new settings.
-  if (state.epoch != settings_epoch.load()) state.slow_at.store(0);
+  state.until_sample = draw_gap(state.random, state.interval);
 }
 
 }  // namespace
@@ -58,7 +54,7 @@ std::uint64_t sample_interval() noexcept {
 void seed_sampling(std::uint64_t seed) noexcept {
   if (ThreadState* state = state_for_heap_call()) {
     state->random = seed;
-    restart_sampling(*state);
+    draw_sample_point(*state);
   }
 }
 

@@ -23,8 +23,10 @@ PAGELEDGER_ALWAYS_INLINE Origin origin_of_allocation(ThreadState* state, std::si
                                                      stacktrace::Caller caller) noexcept {
   if (state != nullptr) {
     if (state->interval == 0) return {.site = site_of({stacktrace::capture(caller), tag, source})};
-    state->allocated += size;
-    if (state->allocated < state->sample_at) return {};
+    if (size <= state->until_sample) {
+      state->until_sample -= size;
+      return {};
+    }
   }
   return sample_origin(state, size, tag, source, caller);
 }

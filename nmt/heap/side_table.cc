@@ -18,6 +18,10 @@ namespace {
 
 constexpr std::size_t filter_slots_per_shard = std::size_t{1} << side_filter_bits;
 
+constexpr std::size_t side_shard_of(std::uint64_t key) noexcept {
+  return side_filter_slot_of(key) / filter_slots_per_shard;
+}
+
 void change_filter(std::uint64_t key, int change) noexcept {
   base::OneWriter<std::uint8_t>& count = side_filter[side_filter_slot_of(key)];
   if (count.get() != UINT8_MAX) count.set(static_cast<std::uint8_t>(count.get() + change));
@@ -66,7 +70,8 @@ class alignas(64) SideShard {
 
   std::size_t wrap(std::size_t at) const noexcept { return at & (slots_.size() - 1); }
   std::size_t home_of(std::uint64_t key) const noexcept {
-    return static_cast<std::size_t>((key * side_hash_factor) >> home_shift_);
+    constexpr std::uint64_t odd = 0x9e3779b97f4a7c15;
+    return static_cast<std::size_t>((key * odd) >> home_shift_);
   }
 
   SideEntry& slot_for(std::uint64_t key) noexcept {

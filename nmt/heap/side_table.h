@@ -36,16 +36,13 @@ constexpr std::uint64_t key_of_object(std::uintptr_t address) noexcept {
 
 inline constexpr int side_shard_bits = 6;
 inline constexpr int side_filter_bits = 11;  // for each shard
-inline constexpr std::uint64_t side_hash_factor = 0x9e3779b97f4a7c15;
 
-// Neighbours share a shard, so a thread mostly has its shards to itself, and a small heap reads few
-// lines of the filter.
-constexpr std::size_t side_shard_of(std::uint64_t key) noexcept {
-  return ((key >> 22) * side_hash_factor) >> (64 - side_shard_bits);
-}
+// A slot covers about 160 bytes of addresses, so a small heap reads few lines of the filter. The
+// golden ratio in the factor spreads the allocator's aligned segments, and so gives each thread
+// shards of its own.
 constexpr std::size_t side_filter_slot_of(std::uint64_t key) noexcept {
-  return side_shard_of(key) << side_filter_bits |
-         (key * side_hash_factor) >> (64 - side_filter_bits);
+  constexpr std::uint64_t factor = 0xcf1bbcdcbf;
+  return (key * factor) >> (64 - side_shard_bits - side_filter_bits);
 }
 
 // How many keys have each slot. A count that reaches 255 stays until its shard is rebuilt.

@@ -20,11 +20,6 @@ namespace {
 constinit std::atomic<ThreadState*> all_states = nullptr;
 constinit ThreadState* unused_states = nullptr;  // under LockId::threads
 
-void close_cells(ThreadState& state) noexcept {
-  state.cells.for_each([](Cell& cell) { tag_gauges[cell.tag].close(cell); });
-  total_gauge.close(state.total);
-}
-
 ThreadState* take_state() noexcept {
   const base::Hold hold(base::LockId::threads);
   ThreadState* state = unused_states;
@@ -33,7 +28,7 @@ ThreadState* take_state() noexcept {
   } else if (void* storage = base::own_allocate(sizeof(ThreadState))) {
     state = new (storage) ThreadState;
     state->next = all_states.load();
-    total_gauge.attach(state->total);
+    total_gauge.attach(state->cells.total());
     all_states.store(state);
   } else {
     return nullptr;
@@ -45,12 +40,11 @@ ThreadState* take_state() noexcept {
 void retire_state(ThreadState& state) noexcept {
   {
     const Visit visit(&state);
-    close_cells(state);
+    state.cells.close();
     if (SiteCache* sites = state.sites.load()) sites->flush();
   }
   const base::Hold hold(base::LockId::threads);
-  state.epoch = 0;
-  state.slow_at.store(0);
+  state.gate.mark_stale();
   state.in_use.store(false);
   state.next_unused = unused_states;
   unused_states = &state;
@@ -91,26 +85,24 @@ ThreadState* make_state() noexcept {
 
 }  // namespace
 
-constinit std::atomic<std::uint64_t> settings_epoch = 1;
-
 ThreadState* make_or_refresh_state() noexcept {
   const base::KeepLastError keep;
   ThreadState* state = existing_state() != nullptr ? existing_state() : make_state();
   if (state == nullptr) return nullptr;
   const Visit visit(state);
-  state->epoch = settings_epoch.load();
+  state->gate.shut();
   state->level = current_level();
   state->faults_planned = any_faults_planned();
   restart_sampling(*state);
-  close_cells(*state);
+  state->cells.close();
   state->cache.flush();
+  if (state->interval != 0 && !state->faults_planned) state->gate.open_unless_stale();
   return state;
 }
 
 void announce_settings() noexcept {
-  settings_epoch.fetch_add(1);
   for (ThreadState* state = first_state(); state != nullptr; state = state->next) {
-    state->slow_at.store(0);
+    state->gate.mark_stale();
   }
 }
 
@@ -121,10 +113,7 @@ void watch_thread_exits() noexcept { base::set_thread_exit(on_thread_exit); }
 void retire_other_states() noexcept {
   for (ThreadState* state = first_state(); state != nullptr; state = state->next) {
     if (state == existing_state() || !state->in_use.load()) continue;
-    // The fork may have caught the thread on the fast path, between a tag's cell and the total's.
-    std::int64_t bytes = 0;
-    state->cells.for_each([&](const Cell& cell) { bytes += cell.bytes.get(); });
-    state->total.bytes.set(bytes);
+    state->cells.mend_total();
     state->visits.store(0);
     state->cache.abandon();
     retire_state(*state);

@@ -6,9 +6,9 @@
 
 #include "base/thread_words.h"
 #include "nmt/heap/block_cache.h"
-#include "nmt/heap/cell.h"
-#include "nmt/heap/cell_table.h"
+#include "nmt/heap/fast_gate.h"
 #include "nmt/heap/site_cache.h"
+#include "nmt/heap/thread_cells.h"
 #include "pageledger/nmt/level.h"
 
 namespace pageledger::nmt {
@@ -16,21 +16,16 @@ namespace pageledger::nmt {
 // States are never freed. That of a thread that has exited goes to the next new one, counts and
 // all, so readers need no lock and the tracker grows only with the threads that are alive at once.
 struct alignas(64) ThreadState {
-  CellTable cells;
-  // An allocation that takes `allocated` this far leaves the fast path. Another thread sets it to 0
-  // to have this one look at the settings.
-  std::atomic<std::uint64_t> slow_at = 0;
-  std::uint64_t allocated = 0;  // since the last sample
-  Cell total;
+  FastGate gate;
+  std::uint64_t until_sample = 0;  // a larger block is sampled
+  ThreadCells cells;
   BlockCache cache;
 
-  // The settings as of `epoch`.
-  std::uint64_t epoch = 0;
+  // The settings, unless the gate is stale.
   Level level = Level::summary;
   bool faults_planned = false;
   std::uint64_t interval = 0;  // 0 where every block gets a stack
 
-  std::uint64_t sample_at = 0;  // as a value of `allocated`
   std::uint64_t random = 0;
   std::atomic<std::uint32_t> visits = 0;  // see Visit
   std::atomic<SiteCache*> sites = nullptr;
@@ -49,7 +44,6 @@ inline ThreadState* existing_state() noexcept {
   return reinterpret_cast<ThreadState*>(base::thread_word(base::ThreadWord::heap_state));
 }
 
-extern constinit std::atomic<std::uint64_t> settings_epoch;
 ThreadState* make_or_refresh_state() noexcept;
 
 // Starts the library, fixes the level's side of `off`, and returns the thread's state with its
@@ -57,10 +51,7 @@ ThreadState* make_or_refresh_state() noexcept;
 // such a call is counted all the same, only slowly.
 PAGELEDGER_ALWAYS_INLINE ThreadState* state_for_heap_call() noexcept {
   ThreadState* state = existing_state();
-  if (state != nullptr && state->epoch == settings_epoch.load(std::memory_order_relaxed)) {
-    return state;
-  }
-  return make_or_refresh_state();
+  return state != nullptr && !state->gate.is_stale() ? state : make_or_refresh_state();
 }
 
 // Call it after changing a setting. Before its next allocation each thread reads them again, and

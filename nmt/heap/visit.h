@@ -24,7 +24,7 @@ class [[nodiscard]] Visit {
     state->visits.store(outer_visits_ + 1, std::memory_order_relaxed);
     // The forking thread supplies the fence between that store and this load.
     std::atomic_signal_fence(std::memory_order_seq_cst);
-    if (fork_gate.load(std::memory_order_acquire) != 0 && outer_visits_ == 0) [[unlikely]] {
+    if (fork_gate.load() != 0 && outer_visits_ == 0) [[unlikely]] {
       wait_out_fork(state->visits);
     }
   }

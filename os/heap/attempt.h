@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "nmt/heap/level.h"
+#include "nmt/heap/side_table.h"
 #include "nmt/heap/thread_state.h"
 #include "nmt/limits.h"
 
@@ -13,6 +14,10 @@ namespace pageledger::os::heap {
 inline std::nullptr_t fail(int code) noexcept {
   errno = code;
   return nullptr;
+}
+
+constexpr bool is_possible(std::size_t size, std::size_t alignment) noexcept {
+  return (size | alignment) <= nmt::largest_block;
 }
 
 // False at Level::off.

@@ -13,6 +13,7 @@
 namespace pageledger::os::heap {
 namespace {
 
+using nmt::Reach;
 using nmt::ThreadState;
 using MaybeRefusal = std::optional<nmt::Refusal>;
 
@@ -20,8 +21,9 @@ nmt::Holding holding_of(const Shape& shape) noexcept {
   return {shape.tag, static_cast<std::int64_t>(shape.size), 1};
 }
 
-bool is_possible(const Shape& shape) noexcept {
-  return (shape.size | shape.alignment) <= nmt::largest_block;
+template <BlockKind Kind>
+Shape stored_shape(const Shape& asked) noexcept {
+  return Kind == BlockKind::with_header ? with_room_for_extent(asked) : asked;
 }
 
 // A header has room for a site but not for a weight. A debug build lists every bare block, to check
@@ -79,7 +81,8 @@ PAGELEDGER_ALWAYS_INLINE void* try_to_make(ThreadState* state, const Shape& shap
   if (foresee_refusal(shape.tag, shape.size, refusal)) return nullptr;
   std::byte* storage = take_storage(state, storage_for(Kind, shape), fill);
   if (storage == nullptr) return nullptr;
-  if (state == nullptr || !nmt::try_count_growth(*state, shape.tag, shape.size, Kind, 1)) {
+  if (state == nullptr ||
+      !state->cells.try_count<Reach::any_tag>(shape.tag, Kind, nmt::Growth{shape.size, 1})) {
     refusal = nmt::count_change(state, {shape.tag}, holding_of(shape), Kind);
     if (refusal) {
       give_storage(state, storage, storage_for(Kind, shape));
@@ -130,27 +133,29 @@ void* try_to_remake(ThreadState* state, const Block& old, Shape shape, nmt::Orig
 }  // namespace
 
 template <BlockKind Kind>
-void* make_block(ThreadState* state, Shape shape, Fill fill, stacktrace::Caller caller) noexcept {
-  if (!is_possible(shape)) return fail(ENOMEM);
-  if (Kind == BlockKind::bare && !counts(state)) {
-    const nmt::Visit visit(state);
-    std::byte* storage = take_storage(state, storage_for(Kind, shape), fill);
-    return storage != nullptr ? storage : fail(ENOMEM);
-  }
-  if (Kind == BlockKind::with_header) shape = with_room_for_extent(shape);
+void* make_block(ThreadState* state, const Shape& asked, Fill fill,
+                 stacktrace::Caller caller) noexcept {
+  if (!is_possible(asked.size, asked.alignment)) return fail(ENOMEM);
+  const Shape shape = stored_shape<Kind>(asked);
   if (fails_by_injection(state, shape.tag)) return fail(ENOMEM);
   const nmt::Origin origin =
       nmt::origin_of_allocation(state, shape.size, shape.tag, nmt::Source::heap, caller);
+  return make_block_from<Kind>(state, shape, fill, origin);
+}
+
+template <BlockKind Kind>
+void* make_block_from(ThreadState* state, const Shape& shape, Fill fill,
+                      nmt::Origin origin) noexcept {
   return with_one_retry([&](MaybeRefusal& refusal) {
     return try_to_make<Kind>(state, shape, fill, origin, refusal);
   });
 }
 
 template <BlockKind Kind>
-void* remake_block(ThreadState* state, const Block& old, Shape shape,
+void* remake_block(ThreadState* state, const Block& old, const Shape& asked,
                    stacktrace::Caller caller) noexcept {
-  if (!is_possible(shape)) return fail(ENOMEM);
-  if (Kind == BlockKind::with_header) shape = with_room_for_extent(shape);
+  if (!is_possible(asked.size, asked.alignment)) return fail(ENOMEM);
+  const Shape shape = stored_shape<Kind>(asked);
   nmt::Origin origin;
   if (counts(state)) {
     if (shape.size > old.shape.size && fails_by_injection(state, shape.tag)) return fail(ENOMEM);
@@ -165,21 +170,23 @@ template <BlockKind Kind>
 void drop_block(ThreadState* state, const Block& block) noexcept {
   const nmt::Visit visit(state);
   const Shape& shape = block.shape;
-  if (Kind == BlockKind::with_header || counts(state)) {
-    erase_block<Kind>(state, block);
-    if (state == nullptr || !nmt::try_count_shrinkage(*state, shape.tag, shape.size, Kind, 1)) {
-      static_cast<void>(nmt::count_change(state, holding_of(shape), {shape.tag}, Kind));
-    }
+  erase_block<Kind>(state, block);
+  if (state == nullptr ||
+      !state->cells.try_count<Reach::any_tag>(shape.tag, Kind, nmt::Shrinkage{shape.size, 1})) {
+    static_cast<void>(nmt::count_change(state, holding_of(shape), {shape.tag}, Kind));
   }
   give_storage(state, block.start - prefix_size(Kind, shape.alignment), storage_for(Kind, shape));
 }
 
-template void* make_block<BlockKind::bare>(ThreadState*, Shape, Fill, stacktrace::Caller) noexcept;
-template void* make_block<BlockKind::with_header>(ThreadState*, Shape, Fill,
+template void* make_block<BlockKind::bare>(ThreadState*, const Shape&, Fill,
+                                           stacktrace::Caller) noexcept;
+template void* make_block<BlockKind::with_header>(ThreadState*, const Shape&, Fill,
                                                   stacktrace::Caller) noexcept;
-template void* remake_block<BlockKind::bare>(ThreadState*, const Block&, Shape,
+template void* make_block_from<BlockKind::with_header>(ThreadState*, const Shape&, Fill,
+                                                       nmt::Origin) noexcept;
+template void* remake_block<BlockKind::bare>(ThreadState*, const Block&, const Shape&,
                                              stacktrace::Caller) noexcept;
-template void* remake_block<BlockKind::with_header>(ThreadState*, const Block&, Shape,
+template void* remake_block<BlockKind::with_header>(ThreadState*, const Block&, const Shape&,
                                                     stacktrace::Caller) noexcept;
 template void drop_block<BlockKind::bare>(ThreadState*, const Block&) noexcept;
 template void drop_block<BlockKind::with_header>(ThreadState*, const Block&) noexcept;

@@ -1,8 +1,9 @@
-// The slow path: any block, on any thread, at any level. `state` is from state_for_heap_call. At
-// Level::off every block is bare.
+// The slow path: any block, on any thread. `state` is from state_for_heap_call.
 #pragma once
 
 #include "nmt/heap/thread_state.h"
+#include "nmt/heap/visit.h"
+#include "os/heap/attempt.h"
 #include "os/heap/shape.h"
 #include "os/heap/storage.h"
 #include "stacktrace/caller.h"
@@ -10,14 +11,35 @@
 namespace pageledger::os::heap {
 
 template <BlockKind Kind>
-void* make_block(nmt::ThreadState* state, Shape shape, Fill fill,
+void* make_block(nmt::ThreadState* state, const Shape& asked, Fill fill,
                  stacktrace::Caller caller) noexcept;
 
+// Its second half, for a caller that has taken the stack.
 template <BlockKind Kind>
-void* remake_block(nmt::ThreadState* state, const Block& old, Shape shape,
+void* make_block_from(nmt::ThreadState* state, const Shape& shape, Fill fill,
+                      nmt::Origin origin) noexcept;
+
+// Also at Level::off, where every block is bare.
+template <BlockKind Kind>
+void* remake_block(nmt::ThreadState* state, const Block& old, const Shape& asked,
                    stacktrace::Caller caller) noexcept;
 
 template <BlockKind Kind>
 void drop_block(nmt::ThreadState* state, const Block& block) noexcept;
+
+// These two are for Level::off.
+PAGELEDGER_ALWAYS_INLINE void* make_uncounted_block(nmt::ThreadState* state, Storage storage,
+                                                    Fill fill) noexcept {
+  const nmt::Visit visit(state);
+  std::byte* start =
+      is_possible(storage.size, storage.alignment) ? take_storage(state, storage, fill) : nullptr;
+  return start != nullptr ? start : fail(ENOMEM);
+}
+
+PAGELEDGER_ALWAYS_INLINE void drop_uncounted_block(nmt::ThreadState* state, void* start,
+                                                   Storage storage) noexcept {
+  const nmt::Visit visit(state);
+  give_storage(state, static_cast<std::byte*>(start), storage);
+}
 
 }  // namespace pageledger::os::heap

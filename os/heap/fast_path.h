@@ -5,47 +5,63 @@
 #include <algorithm>
 #include <cstring>
 
-#include "nmt/heap/counting.h"
 #include "nmt/heap/thread_state.h"
 #include "os/heap/shape.h"
 
 namespace pageledger::os::heap {
 
+using nmt::Reach;
+
 template <BlockKind Kind>
 inline constexpr std::size_t largest_fast = nmt::largest_cached - storage_size(Kind, 0);
 
+// Whether a new block is small and needs no stack, with no new settings to read first. A size whose
+// storage wraps around is far past any sample point.
 template <BlockKind Kind>
-PAGELEDGER_ALWAYS_INLINE nmt::BlockCache::List& list_for(nmt::ThreadState& state,
-                                                         std::size_t size) noexcept {
-  return state.cache.list_for(storage_size(Kind, size));
+PAGELEDGER_ALWAYS_INLINE bool may_skip_slow_path(const nmt::ThreadState& state,
+                                                 std::size_t size) noexcept {
+  return state.gate.admits(storage_size(Kind, size)) && size <= state.until_sample;
+}
+
+// Counted storage, or null. `size` is at most `largest_fast`.
+template <BlockKind Kind, Reach How>
+PAGELEDGER_ALWAYS_INLINE std::byte* try_take_cached(nmt::ThreadState& state, std::size_t size,
+                                                    nmt::Tag tag) noexcept {
+  const nmt::SizeClass size_class = nmt::class_of(storage_size(Kind, size));
+  void* first = state.cache.first(size_class);
+  if (first == nullptr || !state.cells.try_count<How>(tag, Kind, nmt::Growth{size, 1}))
+      [[unlikely]] {
+    return nullptr;
+  }
+  state.cache.unlink(size_class, first);
+  return static_cast<std::byte*>(first);
 }
 
 // Counted storage for a block without a stack, or null.
-template <BlockKind Kind>
+template <BlockKind Kind, Reach How>
 PAGELEDGER_ALWAYS_INLINE std::byte* try_take(nmt::ThreadState& state, std::size_t size,
                                              nmt::Tag tag) noexcept {
-  if (size > largest_fast<Kind>) [[unlikely]] {
+  if (!state.cells.reaches<How>(tag) || !may_skip_slow_path<Kind>(state, size)) [[unlikely]] {
     return nullptr;
   }
-  const std::uint64_t allocated = state.allocated + size;
-  nmt::BlockCache::List& list = list_for<Kind>(state, size);
-  if (allocated >= state.slow_at.load(std::memory_order_relaxed) || list.first == nullptr ||
-      !nmt::try_count_growth(state, tag, size, Kind, 1)) [[unlikely]] {
-    return nullptr;
+  const std::uint64_t until_sample = state.until_sample - size;
+  std::byte* storage = try_take_cached<Kind, How>(state, size, tag);
+  if (storage != nullptr) [[likely]] {
+    state.until_sample = until_sample;
   }
-  state.allocated = allocated;
-  return static_cast<std::byte*>(list.pop());
+  return storage;
 }
 
 // `size` is at most `largest_fast`.
-template <BlockKind Kind>
+template <BlockKind Kind, Reach How>
 PAGELEDGER_ALWAYS_INLINE bool try_give(nmt::ThreadState& state, std::byte* storage,
                                        std::size_t size, nmt::Tag tag) noexcept {
-  nmt::BlockCache::List& list = list_for<Kind>(state, size);
-  if (list.room == 0 || !nmt::try_count_shrinkage(state, tag, size, Kind, 1)) [[unlikely]] {
+  const nmt::SizeClass size_class = nmt::class_of(storage_size(Kind, size));
+  if (!state.cache.has_room(size_class) ||
+      !state.cells.try_count<How>(tag, Kind, nmt::Shrinkage{size, 1})) [[unlikely]] {
     return false;
   }
-  list.push(storage);
+  state.cache.push(size_class, storage);
   return true;
 }
 
@@ -54,23 +70,22 @@ template <BlockKind Kind>
 PAGELEDGER_ALWAYS_INLINE std::byte* try_resize(nmt::ThreadState& state, std::byte* storage,
                                                std::size_t old_size, std::size_t new_size,
                                                nmt::Tag tag) noexcept {
-  const std::uint64_t allocated = state.allocated + new_size;
-  if (new_size > largest_fast<Kind> || allocated >= state.slow_at.load(std::memory_order_relaxed)) {
-    return nullptr;
-  }
-  nmt::BlockCache::List& from = list_for<Kind>(state, old_size);
-  nmt::BlockCache::List& to = list_for<Kind>(state, new_size);
-  if (&from != &to && (from.room == 0 || to.first == nullptr)) return nullptr;
-  if (new_size > old_size ? !nmt::try_count_growth(state, tag, new_size - old_size, Kind, 0)
-                          : !nmt::try_count_shrinkage(state, tag, old_size - new_size, Kind, 0)) {
-    return nullptr;
-  }
-  state.allocated = allocated;
-  if (&from == &to) return storage;
-  auto* moved = static_cast<std::byte*>(to.pop());
+  if (!may_skip_slow_path<Kind>(state, new_size)) return nullptr;
+  const nmt::SizeClass from = nmt::class_of(storage_size(Kind, old_size));
+  const nmt::SizeClass to = nmt::class_of(storage_size(Kind, new_size));
+  nmt::BlockCache& cache = state.cache;
+  if (from != to && (!cache.has_room(from) || cache.first(to) == nullptr)) return nullptr;
+  const bool counted =
+      new_size > old_size
+          ? state.cells.try_count<Reach::any_tag>(tag, Kind, nmt::Growth{new_size - old_size})
+          : state.cells.try_count<Reach::any_tag>(tag, Kind, nmt::Shrinkage{old_size - new_size});
+  if (!counted) return nullptr;
+  state.until_sample -= new_size;
+  if (from == to) return storage;
+  auto* moved = static_cast<std::byte*>(cache.pop(to));
   constexpr std::size_t prefix = prefix_size(Kind, plain_alignment);
   std::memcpy(moved + prefix, storage + prefix, std::min(old_size, new_size));
-  from.push(storage);
+  cache.push(from, storage);
   return moved;
 }
 

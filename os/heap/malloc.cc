@@ -6,11 +6,13 @@
 
 #include "base/allocator/granules.h"
 #include "base/safe_read.h"
+#include "nmt/heap/site_counting.h"
 #include "os/heap/attempt.h"
 #include "os/heap/blocks.h"
 #include "os/heap/fast_path.h"
 #include "os/heap/header.h"
 #include "os/heap/misuse.h"
+#include "stacktrace/capture.h"
 
 namespace pageledger::os {
 namespace heap {
@@ -22,27 +24,35 @@ PAGELEDGER_ALWAYS_INLINE nmt::ThreadState* malloc_fast_state() noexcept {
   return base::allocator::watched ? nullptr : nmt::fast_path_state();
 }
 
-PAGELEDGER_ALWAYS_INLINE void* dress(std::byte* storage, std::size_t size, nmt::Tag tag) noexcept {
-  write_header({storage + header_size, {size, tag}});
+PAGELEDGER_ALWAYS_INLINE void* dress(std::byte* storage, std::size_t size, nmt::Tag tag,
+                                     nmt::SiteId site = nmt::SiteId::none) noexcept {
+  write_header({storage + header_size, {size, tag}, site});
   return storage + header_size;
 }
 
+template <Reach How>
 PAGELEDGER_ALWAYS_INLINE void* try_malloc(std::size_t size, nmt::Tag tag) noexcept {
   nmt::ThreadState* state = malloc_fast_state();
-  std::byte* storage = state != nullptr ? try_take<with_header>(*state, size, tag) : nullptr;
+  std::byte* storage = state != nullptr ? try_take<with_header, How>(*state, size, tag) : nullptr;
   return storage != nullptr ? dress(storage, size, tag) : nullptr;
 }
 
-// Whether `pointer` is a small, whole block without a stack, which it then puts in `block`.
-PAGELEDGER_ALWAYS_INLINE bool read_plain(void* pointer, Block& block) noexcept {
-  auto* start = static_cast<std::byte*>(pointer);
+PAGELEDGER_ALWAYS_INLINE bool has_canary(const std::byte* start, std::size_t size) noexcept {
+  return load_edge<std::uint32_t>(start + size) == canary;
+}
+
+// Whether `start` has an intact header that is safe to read, whose summary it then gives.
+PAGELEDGER_ALWAYS_INLINE bool read_summary(const std::byte* start, Summary& summary) noexcept {
   if (needs_care(base::address_of(start))) return false;
   const auto header = load_edge<CheckedWord>(start - header_size);
-  const Summary summary(header.word);
-  const std::uint64_t size = summary.size_if_plain();
-  block = {start, {size, summary.tag()}};
-  return header.intact(base::address_of(start)) && size <= largest_fast<with_header> &&
-         load_edge<std::uint32_t>(start + size) == canary;
+  summary = Summary(header.word);
+  return header.intact(base::address_of(start));
+}
+
+// Whether it is a small, live, whole block without a stack.
+PAGELEDGER_ALWAYS_INLINE bool is_plain_block(const std::byte* start, Summary summary) noexcept {
+  return summary.size_if_plain() <= largest_fast<with_header> &&
+         has_canary(start, summary.size_if_plain());
 }
 
 // Ends the process unless `pointer` is a live, whole block.
@@ -62,7 +72,7 @@ PAGELEDGER_ALWAYS_INLINE Block read_block(const void* pointer, const char* call)
     if (!extent.intact(address)) end_on_bad_block(address, call);
     block.shape = shape_of_extent(extent.word, summary.tag());
   }
-  if (load_edge<std::uint32_t>(start + block.shape.size) != canary) end_on_bad_block(address, call);
+  if (!has_canary(start, block.shape.size)) end_on_bad_block(address, call);
   return block;
 }
 
@@ -78,8 +88,33 @@ Block uncounted_block(void* pointer) noexcept {
 PAGELEDGER_NOINLINE void* malloc_slowly(std::size_t size, nmt::Tag tag, std::size_t alignment,
                                         Fill fill, stacktrace::Caller caller) noexcept {
   nmt::ThreadState* state = nmt::state_for_heap_call();
-  return counts(state) ? make_block<with_header>(state, {size, tag, alignment}, fill, caller)
-                       : make_block<BlockKind::bare>(state, {size, tag, alignment}, fill, caller);
+  if (!counts(state)) return make_uncounted_block(state, {size, alignment}, fill);
+  return make_block<with_header>(state, {size, tag, alignment}, fill, caller);
+}
+
+// The short way at Level::detail, for a small block.
+PAGELEDGER_NOINLINE void* malloc_with_stack(nmt::ThreadState& state, std::size_t size, nmt::Tag tag,
+                                            stacktrace::Caller caller) noexcept {
+  const nmt::SiteId site = nmt::site_of({stacktrace::capture(caller), tag});
+  {
+    const nmt::Visit visit(&state);
+    if (std::byte* storage = try_take_cached<with_header, Reach::any_tag>(state, size, tag)) {
+      nmt::add_to_site(&state, {site}, size);
+      return dress(storage, size, tag, site);
+    }
+  }
+  return make_block_from<with_header>(&state, {size, tag}, Fill::none, {site});
+}
+
+PAGELEDGER_NOINLINE void* malloc_outside_run(std::size_t size, nmt::Tag tag,
+                                             stacktrace::Caller caller) noexcept {
+  if (void* block = try_malloc<Reach::any_tag>(size, tag)) return block;
+  nmt::ThreadState* state = malloc_fast_state();
+  if (state != nullptr && state->interval == 0 && size <= largest_fast<with_header> &&
+      !state->gate.is_stale() && !state->faults_planned) {
+    return malloc_with_stack(*state, size, tag, caller);
+  }
+  return malloc_slowly(size, tag, plain_alignment, Fill::none, caller);
 }
 
 // Without a tag, the block keeps its own.
@@ -87,8 +122,7 @@ PAGELEDGER_NOINLINE void* realloc_slowly(void* pointer, std::size_t size,
                                          std::optional<nmt::Tag> tag,
                                          stacktrace::Caller caller) noexcept {
   if (pointer == nullptr) {
-    return malloc_slowly(size, tag ? *tag : nmt::current_tag(), plain_alignment, Fill::none,
-                         caller);
+    return malloc_outside_run(size, tag ? *tag : nmt::current_tag(), caller);
   }
   nmt::ThreadState* state = nmt::state_for_heap_call();
   if (!counts(state)) {
@@ -100,12 +134,15 @@ PAGELEDGER_NOINLINE void* realloc_slowly(void* pointer, std::size_t size,
 
 PAGELEDGER_ALWAYS_INLINE void* try_realloc(void* pointer, std::size_t size,
                                            std::optional<nmt::Tag> tag) noexcept {
-  if (pointer == nullptr && tag) return try_malloc(size, *tag);
+  if (pointer == nullptr && tag) return try_malloc<Reach::any_tag>(size, *tag);
   nmt::ThreadState* state = malloc_fast_state();
-  Block old;
-  if (state == nullptr || !read_plain(pointer, old) || (tag && *tag != old.shape.tag)) {
+  auto* start = static_cast<std::byte*>(pointer);
+  Summary summary(0);
+  if (state == nullptr || !read_summary(start, summary) || !is_plain_block(start, summary) ||
+      (tag && *tag != summary.tag())) {
     return nullptr;
   }
+  const Block old{start, {summary.size_if_plain(), summary.tag()}};
   std::byte* storage =
       try_resize<with_header>(*state, old.start - header_size, old.shape.size, size, old.shape.tag);
   if (storage == nullptr) return nullptr;
@@ -116,8 +153,40 @@ PAGELEDGER_ALWAYS_INLINE void* try_realloc(void* pointer, std::size_t size,
 PAGELEDGER_NOINLINE void free_slowly(void* pointer) noexcept {
   if (pointer == nullptr) return;
   nmt::ThreadState* state = nmt::state_for_heap_call();
-  if (!counts(state)) return drop_block<BlockKind::bare>(state, uncounted_block(pointer));
+  if (!counts(state)) {
+    const Shape shape = uncounted_block(pointer).shape;
+    return drop_uncounted_block(state, pointer, {shape.size, shape.alignment});
+  }
   drop_block<with_header>(state, read_block(pointer, "os::free"));
+}
+
+// The short way for a block whose header is intact, and which may be small and have an exact site.
+PAGELEDGER_NOINLINE void free_with_stack(std::byte* start, Summary summary,
+                                         nmt::ThreadState& state) noexcept {
+  const std::size_t size = summary.size();
+  if (summary.mark() == live_mark && size <= largest_fast<with_header> &&
+      !nmt::is_sampled(summary.site()) && has_canary(start, size)) {
+    const nmt::Visit visit(&state);
+    if (try_give<with_header, Reach::any_tag>(state, start - header_size, size, summary.tag())) {
+      mark_freed({start, {size, summary.tag()}});
+      return nmt::remove_from_site(&state, {summary.site()}, size);
+    }
+  }
+  free_slowly(start);
+}
+
+template <Reach How>
+PAGELEDGER_ALWAYS_INLINE bool try_free_plain(std::byte* start, Summary summary,
+                                             nmt::ThreadState& state) noexcept {
+  const Shape shape{summary.size_if_plain(), summary.tag()};
+  if (!try_give<with_header, How>(state, start - header_size, shape.size, shape.tag)) return false;
+  mark_freed({start, shape});
+  return true;
+}
+
+PAGELEDGER_NOINLINE void free_outside_run(std::byte* start, Summary summary,
+                                          nmt::ThreadState& state) noexcept {
+  if (!try_free_plain<Reach::any_tag>(start, summary, state)) free_slowly(start);
 }
 
 }  // namespace
@@ -126,17 +195,17 @@ PAGELEDGER_NOINLINE void free_slowly(void* pointer) noexcept {
 // Each public call stays a function, also under link-time optimization: stacks start at its caller.
 
 PAGELEDGER_NOINLINE void* malloc(std::size_t size, nmt::Tag tag) noexcept {
-  if (void* block = heap::try_malloc(size, tag)) [[likely]] {
+  if (void* block = heap::try_malloc<heap::Reach::in_run>(size, tag)) [[likely]] {
     return block;
   }
-  return heap::malloc_slowly(size, tag, heap::plain_alignment, heap::Fill::none,
-                             PAGELEDGER_CALLER());
+  return heap::malloc_outside_run(size, tag, PAGELEDGER_CALLER());
 }
 
 PAGELEDGER_NOINLINE void* calloc(std::size_t count, std::size_t size, nmt::Tag tag) noexcept {
   const bool both_small = ((count | size) >> (4 * sizeof size)) == 0;  // spares the division
   if (!both_small && size != 0 && count > SIZE_MAX / size) return heap::fail(ENOMEM);
-  if (void* block = heap::try_malloc(count * size, tag)) return std::memset(block, 0, count * size);
+  if (void* block = heap::try_malloc<heap::Reach::any_tag>(count * size, tag))
+    return std::memset(block, 0, count * size);
   return heap::malloc_slowly(count * size, tag, heap::plain_alignment, heap::Fill::zero,
                              PAGELEDGER_CALLER());
 }
@@ -151,11 +220,7 @@ PAGELEDGER_NOINLINE void* aligned_alloc(std::size_t alignment, std::size_t size,
 PAGELEDGER_NOINLINE char* strdup(const char* text, nmt::Tag tag) noexcept {
   if (text == nullptr) return heap::fail(EINVAL);
   const std::size_t size = std::strlen(text) + 1;
-  void* copy = heap::try_malloc(size, tag);
-  if (copy == nullptr) {
-    copy = heap::malloc_slowly(size, tag, heap::plain_alignment, heap::Fill::none,
-                               PAGELEDGER_CALLER());
-  }
+  void* copy = heap::malloc_outside_run(size, tag, PAGELEDGER_CALLER());
   return copy == nullptr ? nullptr : static_cast<char*>(std::memcpy(copy, text, size));
 }
 
@@ -171,13 +236,17 @@ PAGELEDGER_NOINLINE void* realloc(void* block, std::size_t size) noexcept {
 
 void free(void* block) noexcept {
   nmt::ThreadState* state = heap::malloc_fast_state();
-  heap::Block plain;
-  if (state != nullptr && heap::read_plain(block, plain) &&
-      heap::try_give<heap::with_header>(*state, plain.start - heap::header_size, plain.shape.size,
-                                        plain.shape.tag)) [[likely]] {
-    return heap::mark_freed(plain);
+  auto* start = static_cast<std::byte*>(block);
+  heap::Summary summary(0);
+  if (state == nullptr || !heap::read_summary(start, summary)) [[unlikely]] {
+    return heap::free_slowly(block);
   }
-  heap::free_slowly(block);
+  if (!heap::is_plain_block(start, summary)) [[unlikely]] {
+    return heap::free_with_stack(start, summary, *state);
+  }
+  if (!heap::try_free_plain<heap::Reach::in_run>(start, summary, *state)) [[unlikely]] {
+    heap::free_outside_run(start, summary, *state);
+  }
 }
 
 std::size_t block_size(const void* block) noexcept {

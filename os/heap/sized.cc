@@ -25,9 +25,10 @@ PAGELEDGER_ALWAYS_INLINE bool is_plain_sized(const void* block, std::size_t size
 PAGELEDGER_NOINLINE void* allocate_slowly(std::size_t size, nmt::Tag tag, std::size_t alignment,
                                           stacktrace::Caller caller) noexcept {
   if (!std::has_single_bit(alignment)) return fail(EINVAL);
-  return make_block<BlockKind::bare>(nmt::state_for_heap_call(),
-                                     {size, tag, std::max(alignment, plain_alignment)}, Fill::none,
-                                     caller);
+  alignment = std::max(alignment, plain_alignment);
+  nmt::ThreadState* state = nmt::state_for_heap_call();
+  if (!counts(state)) return make_uncounted_block(state, {size, alignment}, Fill::none);
+  return make_block<BlockKind::bare>(state, {size, tag, alignment}, Fill::none, caller);
 }
 
 PAGELEDGER_NOINLINE void* reallocate_slowly(void* block, std::size_t old_size, std::size_t new_size,
@@ -44,29 +45,51 @@ PAGELEDGER_NOINLINE void* reallocate_slowly(void* block, std::size_t old_size, s
 PAGELEDGER_NOINLINE void deallocate_slowly(void* block, std::size_t size, nmt::Tag tag,
                                            std::size_t alignment) noexcept {
   if (block == nullptr) return;
-  drop_block<BlockKind::bare>(
-      nmt::state_for_heap_call(),
-      {static_cast<std::byte*>(block), {size, tag, std::max(alignment, plain_alignment)}});
+  alignment = std::max(alignment, plain_alignment);
+  nmt::ThreadState* state = nmt::state_for_heap_call();
+  if (!counts(state)) return drop_uncounted_block(state, block, {size, alignment});
+  drop_block<BlockKind::bare>(state, {static_cast<std::byte*>(block), {size, tag, alignment}});
 }
 
+template <Reach How>
 PAGELEDGER_ALWAYS_INLINE void* try_allocate(std::size_t size, nmt::Tag tag) noexcept {
   nmt::ThreadState* state = sized_fast_state();
-  return state != nullptr ? try_take<BlockKind::bare>(*state, size, tag) : nullptr;
+  return state != nullptr ? try_take<BlockKind::bare, How>(*state, size, tag) : nullptr;
 }
 
-PAGELEDGER_ALWAYS_INLINE void* try_reallocate(void* block, std::size_t old_size,
-                                              std::size_t new_size, nmt::Tag tag) noexcept {
-  if (block == nullptr) return try_allocate(new_size, tag);
-  nmt::ThreadState* state = sized_fast_state();
-  if (state == nullptr || !is_plain_sized(block, old_size)) return nullptr;
-  return try_resize<BlockKind::bare>(*state, static_cast<std::byte*>(block), old_size, new_size,
-                                     tag);
-}
-
+template <Reach How>
 PAGELEDGER_ALWAYS_INLINE bool try_deallocate(void* block, std::size_t size, nmt::Tag tag) noexcept {
   nmt::ThreadState* state = sized_fast_state();
-  return state != nullptr && is_plain_sized(block, size) &&
-         try_give<BlockKind::bare>(*state, static_cast<std::byte*>(block), size, tag);
+  return state != nullptr && state->cells.reaches<How>(tag) && is_plain_sized(block, size) &&
+         try_give<BlockKind::bare, How>(*state, static_cast<std::byte*>(block), size, tag);
+}
+
+PAGELEDGER_NOINLINE void* allocate_outside_run(std::size_t size, nmt::Tag tag,
+                                               stacktrace::Caller caller) noexcept {
+  if (void* block = try_allocate<Reach::any_tag>(size, tag)) [[likely]] {
+    return block;
+  }
+  return allocate_slowly(size, tag, plain_alignment, caller);
+}
+
+PAGELEDGER_NOINLINE void* reallocate_plain(void* block, std::size_t old_size, std::size_t new_size,
+                                           nmt::Tag tag, stacktrace::Caller caller) noexcept {
+  if (block == nullptr) return allocate_outside_run(new_size, tag, caller);
+  nmt::ThreadState* state = sized_fast_state();
+  if (state != nullptr && is_plain_sized(block, old_size)) {
+    auto* storage = static_cast<std::byte*>(block);
+    if (void* resized = try_resize<BlockKind::bare>(*state, storage, old_size, new_size, tag)) {
+      return resized;
+    }
+  }
+  return reallocate_slowly(block, old_size, new_size, tag, plain_alignment, caller);
+}
+
+PAGELEDGER_NOINLINE void deallocate_outside_run(void* block, std::size_t size,
+                                                nmt::Tag tag) noexcept {
+  if (!try_deallocate<Reach::any_tag>(block, size, tag)) [[unlikely]] {
+    deallocate_slowly(block, size, tag, plain_alignment);
+  }
 }
 
 constexpr bool is_plain(std::align_val_t alignment) noexcept {
@@ -80,47 +103,44 @@ constexpr bool is_plain(std::align_val_t alignment) noexcept {
 // Each public call stays a function, also under link-time optimization: stacks start at its caller.
 
 PAGELEDGER_NOINLINE void* allocate(std::size_t size, nmt::Tag tag) noexcept {
-  if (void* block = heap::try_allocate(size, tag)) [[likely]] {
+  if (void* block = heap::try_allocate<heap::Reach::in_run>(size, tag)) [[likely]] {
     return block;
   }
-  return heap::allocate_slowly(size, tag, heap::plain_alignment, PAGELEDGER_CALLER());
+  return heap::allocate_outside_run(size, tag, PAGELEDGER_CALLER());
 }
 
 PAGELEDGER_NOINLINE void* allocate(std::size_t size, std::align_val_t alignment,
                                    nmt::Tag tag) noexcept {
-  if (void* block = heap::is_plain(alignment) ? heap::try_allocate(size, tag) : nullptr)
-    return block;
+  if (heap::is_plain(alignment)) return heap::allocate_outside_run(size, tag, PAGELEDGER_CALLER());
   return heap::allocate_slowly(size, tag, static_cast<std::size_t>(alignment), PAGELEDGER_CALLER());
 }
 
 PAGELEDGER_NOINLINE void* reallocate(void* block, std::size_t old_size, std::size_t new_size,
                                      nmt::Tag tag) noexcept {
-  if (void* resized = heap::try_reallocate(block, old_size, new_size, tag)) [[likely]] {
-    return resized;
+  if (block == nullptr) {
+    if (void* made = heap::try_allocate<heap::Reach::in_run>(new_size, tag)) return made;
   }
-  return heap::reallocate_slowly(block, old_size, new_size, tag, heap::plain_alignment,
-                                 PAGELEDGER_CALLER());
+  return heap::reallocate_plain(block, old_size, new_size, tag, PAGELEDGER_CALLER());
 }
 
 PAGELEDGER_NOINLINE void* reallocate(void* block, std::size_t old_size, std::size_t new_size,
                                      std::align_val_t alignment, nmt::Tag tag) noexcept {
   if (heap::is_plain(alignment)) {
-    if (void* resized = heap::try_reallocate(block, old_size, new_size, tag)) return resized;
+    return heap::reallocate_plain(block, old_size, new_size, tag, PAGELEDGER_CALLER());
   }
   return heap::reallocate_slowly(block, old_size, new_size, tag,
                                  static_cast<std::size_t>(alignment), PAGELEDGER_CALLER());
 }
 
 void deallocate(void* block, std::size_t size, nmt::Tag tag) noexcept {
-  if (!heap::try_deallocate(block, size, tag)) [[unlikely]] {
-    heap::deallocate_slowly(block, size, tag, heap::plain_alignment);
+  if (!heap::try_deallocate<heap::Reach::in_run>(block, size, tag)) [[unlikely]] {
+    heap::deallocate_outside_run(block, size, tag);
   }
 }
 
 void deallocate(void* block, std::size_t size, std::align_val_t alignment, nmt::Tag tag) noexcept {
-  if (!heap::is_plain(alignment) || !heap::try_deallocate(block, size, tag)) {
-    heap::deallocate_slowly(block, size, tag, static_cast<std::size_t>(alignment));
-  }
+  if (heap::is_plain(alignment)) return deallocate(block, size, tag);
+  heap::deallocate_slowly(block, size, tag, static_cast<std::size_t>(alignment));
 }
 
 void detail::throw_bad_alloc() { throw std::bad_alloc(); }

@@ -34,23 +34,23 @@ bool can_reuse(const std::byte* start, Storage now, Storage wanted) noexcept;
 PAGELEDGER_ALWAYS_INLINE std::byte* take_storage(nmt::ThreadState* state, Storage storage,
                                                  Fill fill) noexcept {
   if (state == nullptr || !storage.cacheable()) return take_from_allocator(storage, fill);
-  nmt::BlockCache::List& list = state->cache.list_for(storage.size);
-  if (list.first == nullptr) [[unlikely]] {
-    state->cache.refill(storage.size);
-    if (list.first == nullptr) return nullptr;
+  const nmt::SizeClass size_class = nmt::class_of(storage.size);
+  if (state->cache.first(size_class) == nullptr) [[unlikely]] {
+    state->cache.refill(size_class);
+    if (state->cache.first(size_class) == nullptr) return nullptr;
   }
-  void* start = list.pop();
+  void* start = state->cache.pop(size_class);
   return static_cast<std::byte*>(fill == Fill::zero ? std::memset(start, 0, storage.size) : start);
 }
 
 PAGELEDGER_ALWAYS_INLINE void give_storage(nmt::ThreadState* state, std::byte* start,
                                            Storage storage) noexcept {
   if (state == nullptr || !storage.cacheable()) return give_to_allocator(start, storage);
-  nmt::BlockCache::List& list = state->cache.list_for(storage.size);
-  if (list.room == 0) [[unlikely]] {
-    state->cache.spill(storage.size);
+  const nmt::SizeClass size_class = nmt::class_of(storage.size);
+  if (!state->cache.has_room(size_class)) [[unlikely]] {
+    state->cache.spill(size_class);
   }
-  list.push(start);
+  state->cache.push(size_class, start);
 }
 
 }  // namespace pageledger::os::heap
