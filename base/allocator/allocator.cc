@@ -20,12 +20,29 @@ void* allocate_from(const Calls& calls, std::size_t size, std::size_t alignment,
   // mimalloc aligns its smallest blocks to 8 bytes only.
   if (!watched) size = std::max(size, plain_alignment);
   if (alignment == plain_alignment) return zeroed ? calls.zalloc(size) : calls.malloc(size);
-  return zeroed ? calls.zalloc_aligned(size, alignment) : calls.malloc_aligned(size, alignment);
+  const auto aligned = zeroed ? calls.zalloc_aligned : calls.malloc_aligned;
+  void* block = aligned(size, alignment);
+  if (is_aligned(address_of(block), alignment)) return block;
+  // mimalloc 2.0 takes a small block to be aligned to its size, though its page starts at an
+  // offset. An odd size rules that short cut out.
+  calls.free(block);
+  return aligned(size | 1, alignment);
 }
 
 // A block's user may resize it in place, down to half of what is usable.
 Range extent_of(const Calls& calls, const void* block, std::size_t size) noexcept {
   return Range::sized(block, size < smallest_huge_block / 2 ? size : calls.usable_size(block));
+}
+
+// Early releases of mimalloc 2 give back the free pages of a segment only while no thread owns it.
+// Deleting a thread's backing heap disowns its segments, and leaves it usable. Another heap does
+// the collecting, since the main thread's own would first take all segments back.
+void purge_segments_in_use(const HeapCalls& heaps) noexcept {
+  void* collector = heaps.make();
+  if (collector == nullptr) return;
+  heaps.remove(heaps.get_backing());
+  heaps.collect(collector, true);
+  heaps.remove(collector);
 }
 
 }  // namespace
@@ -83,7 +100,10 @@ std::size_t usable_size(const void* block) noexcept {
 }
 
 void give_back_free_memory() noexcept {
-  if (const Calls* calls = calls_in_use()) calls->collect(true);
+  const Calls* calls = calls_in_use();
+  if (calls == nullptr) return;
+  if (calls->heaps.get_backing != nullptr) purge_segments_in_use(calls->heaps);
+  calls->collect(true);
 }
 
 void finish_thread() noexcept {

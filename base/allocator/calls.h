@@ -6,6 +6,14 @@
 
 namespace pageledger::base::allocator {
 
+// All null from mimalloc 3 on, which has no need of them.
+struct HeapCalls {
+  void* (*make)() = nullptr;
+  void* (*get_backing)() = nullptr;
+  void (*collect)(void* heap, bool force) = nullptr;
+  void (*remove)(void* heap) = nullptr;
+};
+
 struct Calls {
   void* (*malloc)(std::size_t size);
   void* (*zalloc)(std::size_t size);
@@ -15,6 +23,7 @@ struct Calls {
   std::size_t (*usable_size)(const void* block);
   void (*collect)(bool force);
   void (*thread_done)();
+  HeapCalls heaps = {};
 };
 
 // One file of the folder mimalloc/ defines these two; CMake picks it. The table is null until

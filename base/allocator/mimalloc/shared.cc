@@ -16,6 +16,17 @@ bool find_call(void* library, const char* name, Function& function) noexcept {
   return function != nullptr;
 }
 
+bool find_heap_calls(void* library, HeapCalls& heaps) noexcept {
+  constexpr int mimalloc_3 = 300;
+  int (*version)() = nullptr;
+  heaps = {};
+  if (!find_call(library, "mi_version", version)) return false;
+  return version() >= mimalloc_3 || (find_call(library, "mi_heap_new", heaps.make) &&
+                                     find_call(library, "mi_heap_get_backing", heaps.get_backing) &&
+                                     find_call(library, "mi_heap_collect", heaps.collect) &&
+                                     find_call(library, "mi_heap_delete", heaps.remove));
+}
+
 bool find_calls(void* library) noexcept {
   return find_call(library, "mi_malloc", shared_calls.malloc) &&
          find_call(library, "mi_zalloc", shared_calls.zalloc) &&
@@ -24,7 +35,8 @@ bool find_calls(void* library) noexcept {
          find_call(library, "mi_free", shared_calls.free) &&
          find_call(library, "mi_usable_size", shared_calls.usable_size) &&
          find_call(library, "mi_collect", shared_calls.collect) &&
-         find_call(library, "mi_thread_done", shared_calls.thread_done);
+         find_call(library, "mi_thread_done", shared_calls.thread_done) &&
+         find_heap_calls(library, shared_calls.heaps);
 }
 
 bool open_and_find_calls(const char* file) noexcept {
