@@ -1,0 +1,12 @@
+# The benchmarks as a project of their own, on an installed pageledger. scripts/bench builds this.
+cmake_minimum_required(VERSION 3.22)
+project(benchmarks C CXX)
+
+find_package(pageledger CONFIG REQUIRED)
+find_package(Threads REQUIRED)
+
+set(pageledger_SOURCE_DIR ${CMAKE_CURRENT_SOURCE_DIR}/../..)
+include(../../cmake/Targets.cmake)
+include(../../cmake/Runtimes.cmake)
+set(PAGELEDGER_BENCHMARKS ON)
+add_subdirectory(.. programs)

@@ -1,0 +1,136 @@
+// Workloads on which a tracker with per-thread counters and caches could look worse.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstring>
+#include <random>
+#include <thread>
+#include <vector>
+
+#include "peers/turns.h"
+
+namespace bench {
+
+// Sizes in the six octaves from `smallest` up, as in the heap churn.
+class Sizes {
+ public:
+  explicit Sizes(std::size_t smallest) {
+    std::mt19937 random(1);
+    for (std::size_t& size : sizes_) {
+      const std::size_t octave = smallest << (random() % 6);
+      size = octave + random() % octave;
+    }
+  }
+  std::size_t operator[](std::size_t step) const { return sizes_[step % sizes_.size()]; }
+
+ private:
+  std::array<std::size_t, 4096> sizes_;
+};
+
+struct Block {
+  void* start = nullptr;
+  std::size_t size = 0;
+};
+
+template <class Heap>
+Block allocate_and_touch(const Heap& heap, std::size_t size, typename Heap::Tag tag) {
+  void* start = heap.allocate(size, tag);
+  *static_cast<volatile char*>(start) = 1;
+  return {start, size};
+}
+
+// One thread allocates small blocks, and another frees them. An operation is one block.
+template <class Heap>
+void hand_over(Heap heap, std::size_t batch_size, std::size_t operations) {
+  constexpr std::size_t batches_in_flight = 16;
+  const Sizes sizes(16);
+  const auto tag = heap.tag(0);
+  const std::size_t batches = (operations + batch_size - 1) / batch_size;
+  std::vector ring(batches_in_flight, std::vector<Block>(batch_size));
+  take_turns(batches * batch_size, [&] {
+    alignas(64) std::atomic<std::size_t> filled = 0;
+    alignas(64) std::atomic<std::size_t> emptied = 0;
+    const std::jthread consumer([&] {
+      for (std::size_t batch = 0; batch < batches; emptied = ++batch) {
+        while (filled == batch) std::this_thread::yield();
+        for (const Block block : ring[batch % batches_in_flight]) {
+          heap.release(block.start, block.size, tag);
+        }
+      }
+    });
+    for (std::size_t batch = 0, step = 0; batch < batches; filled = ++batch) {
+      while (batch - emptied == batches_in_flight) std::this_thread::yield();
+      for (Block& block : ring[batch % batches_in_flight]) {
+        block = allocate_and_touch(heap, sizes[step++], tag);
+      }
+    }
+  });
+}
+
+// Keeps 64 blocks of `smallest` to 64 times that. An operation replaces a random one.
+template <class Heap>
+void large_blocks(Heap heap, std::size_t smallest, std::size_t operations) {
+  const Sizes sizes(smallest);
+  const auto tag = heap.tag(0);
+  std::array<Block, 64> live;
+  std::minstd_rand random(1);
+  std::size_t step = 0;
+  for (Block& block : live) block = allocate_and_touch(heap, sizes[step++], tag);
+  take_turns(operations, [&] {
+    for (std::size_t i = 0; i < operations; ++i) {
+      Block& block = live[random() % live.size()];
+      heap.release(block.start, block.size, tag);
+      block = allocate_and_touch(heap, sizes[step++], tag);
+    }
+  });
+  for (const Block block : live) heap.release(block.start, block.size, tag);
+}
+
+// Eight buffers grow in turn from 16 bytes, and start again once they pass `largest`. An operation
+// is one reallocation, and filling the new bytes.
+template <class Heap, class Grown>
+void growing_blocks(Heap heap, std::size_t largest, std::size_t operations, Grown grown) {
+  constexpr std::size_t first_size = 16;
+  const auto tag = heap.tag(0);
+  take_turns(operations, [&] {
+    std::array<Block, 8> buffers;
+    for (Block& buffer : buffers) buffer = allocate_and_touch(heap, first_size, tag);
+    for (std::size_t i = 0; i < operations; ++i) {
+      Block& buffer = buffers[i % buffers.size()];
+      if (buffer.size >= largest) {
+        heap.release(buffer.start, buffer.size, tag);
+        buffer = allocate_and_touch(heap, first_size, tag);
+      }
+      const std::size_t size = grown(buffer.size);
+      buffer.start = heap.resize(buffer.start, buffer.size, size, tag);
+      std::memset(static_cast<char*>(buffer.start) + buffer.size, 1, size - buffer.size);
+      buffer.size = size;
+    }
+    for (const Block buffer : buffers) heap.release(buffer.start, buffer.size, tag);
+  });
+}
+
+// An operation is the life of a thread that replaces each of the small blocks that the thread
+// before it left.
+template <class Heap>
+void brief_threads(Heap heap, std::size_t blocks, std::size_t operations) {
+  const Sizes sizes(16);
+  const auto tag = heap.tag(0);
+  std::vector<Block> live(blocks);
+  std::size_t step = 0;
+  for (Block& block : live) block = allocate_and_touch(heap, sizes[step++], tag);
+  const auto replace_all = [&] {
+    for (Block& block : live) {
+      heap.release(block.start, block.size, tag);
+      block = allocate_and_touch(heap, sizes[step++], tag);
+    }
+  };
+  take_turns(operations, [&] {
+    for (std::size_t i = 0; i < operations; ++i) std::thread(replace_all).join();
+  });
+  for (const Block block : live) heap.release(block.start, block.size, tag);
+}
+
+}  // namespace bench

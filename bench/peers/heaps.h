@@ -1,0 +1,109 @@
+// The heaps that are compared, in one shape. Each of their functions is reached by one indirect
+// call, so that none gains from being linked statically or loses to a linker's stub.
+#pragma once
+
+#include <dlfcn.h>
+#include <os/os.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+
+#include "peers/hotspot.h"
+#include "peers/turns.h"
+
+namespace bench {
+
+template <class Function>
+Function* indirect(Function* function) {
+  Function* volatile unknown_to_the_compiler = function;
+  return unknown_to_the_compiler;
+}
+
+// A function of the C library, or of an allocator in LD_PRELOAD.
+template <class Function>
+Function* loaded(const std::string& name) {
+  void* function = dlsym(RTLD_DEFAULT, name.c_str());
+  if (function == nullptr) leave_as_missing();
+  return reinterpret_cast<Function*>(function);
+}
+
+// Where the options set a total limit, each tag gets that limit too.
+inline nmt::Tag numbered_tag(std::size_t number) {
+  const nmt::Tag tag = nmt::tag("Tag " + std::to_string(number));
+  if (nmt::total_limit() != nmt::no_limit) nmt::set_limit(tag, nmt::total_limit());
+  return tag;
+}
+
+// Any heap whose calls are those of os::malloc.
+template <class TagType>
+struct TaggedHeap {
+  using Tag = TagType;
+  void* allocate(std::size_t size, Tag with) const { return malloc(size, with); }
+  void* resize(void* block, std::size_t, std::size_t size, Tag with) const {
+    return realloc(block, size, with);
+  }
+  void release(void* block, std::size_t, Tag) const { free(block); }
+
+  Tag (*tag)(std::size_t number);
+  void* (*malloc)(std::size_t, Tag);
+  void* (*realloc)(void*, std::size_t, Tag);
+  void (*free)(void*);
+};
+
+inline TaggedHeap<nmt::Tag> library_heap() {
+  return {numbered_tag, indirect(os::malloc),
+          indirect<void*(void*, std::size_t, nmt::Tag)>(os::realloc), indirect(os::free)};
+}
+
+inline TaggedHeap<std::uint8_t> hotspot_heap(const peer::HotSpot& jvm) {
+  return {[](std::size_t) { return peer::HotSpot::kTag; }, jvm.malloc, jvm.realloc, jvm.free};
+}
+
+struct LibrarySizedHeap {
+  using Tag = nmt::Tag;
+  static Tag tag(std::size_t number) { return numbered_tag(number); }
+
+  void* (*allocate)(std::size_t, Tag) = indirect<void*(std::size_t, Tag)>(os::allocate);
+  void* (*resize)(void*, std::size_t, std::size_t,
+                  Tag) = indirect<void*(void*, std::size_t, std::size_t, Tag)>(os::reallocate);
+  void (*release)(void*, std::size_t,
+                  Tag) = indirect<void(void*, std::size_t, Tag)>(os::deallocate);
+};
+
+// A heap with the C library's calls, under names that may have a prefix.
+struct PlainHeap {
+  using Tag = std::uint16_t;
+  explicit PlainHeap(const std::string& prefix)
+      : malloc(loaded<void*(std::size_t)>(prefix + "malloc")),
+        realloc(loaded<void*(void*, std::size_t)>(prefix + "realloc")),
+        free(loaded<void(void*)>(prefix + "free")) {}
+
+  static Tag tag(std::size_t number) { return static_cast<Tag>(number); }
+  void* allocate(std::size_t size, Tag) const { return malloc(size); }
+  void* resize(void* block, std::size_t, std::size_t size, Tag) const {
+    return realloc(block, size);
+  }
+  void release(void* block, std::size_t, Tag) const { free(block); }
+
+  void* (*malloc)(std::size_t);
+  void* (*realloc)(void*, std::size_t);
+  void (*free)(void*);
+};
+
+// These two can make use of a block's size, and get it whenever os::deallocate would.
+struct Jemalloc : PlainHeap {
+  Jemalloc() : PlainHeap("") {}
+  void release(void* block, std::size_t size, Tag) const { sized_free(block, size, 0); }
+
+  void (*sized_free)(void*, std::size_t, int) = loaded<void(void*, std::size_t, int)>("sdallocx");
+};
+
+struct Gperftools : PlainHeap {
+  Gperftools() : PlainHeap("tc_") {}
+  void release(void* block, std::size_t size, Tag) const { sized_free(block, size); }
+
+  void (*sized_free)(void*, std::size_t) = loaded<void(void*, std::size_t)>("tc_free_sized");
+};
+
+}  // namespace bench
