@@ -44,7 +44,7 @@ void grow_crowd(std::size_t count) {
   nmt::set_thread_stack_walker({walk_call_tree, &site});
   for (; site < count; ++site) add_region_and_block(site);
   nmt::set_thread_stack_walker({});
-  require(tracker_figure("sites ") >= static_cast<double>(count), "too few call sites");
+  require(tracker_figure("sites #") >= static_cast<double>(count), "too few call sites");
 }
 
 }  // namespace bench

@@ -10,7 +10,7 @@ void interval_bytes(benchmark::State& state) {
     const double before = tracker_figure("tables=");
     const RecordedRegions regions(size_of(state));
     regions.update(1);
-    const double intervals = tracker_figure("intervals ");
+    const double intervals = tracker_figure("intervals #");
     state.counters["intervals"] = intervals;
     state.counters["bytes_per_interval"] = (tracker_figure("tables=") - before) / intervals;
   }
