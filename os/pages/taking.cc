@@ -33,11 +33,11 @@ class Taker {
       if (!start || base::is_aligned(*start, fit_.alignment)) return start;
       // Nobody has seen these addresses, and the next attempt does not count on them.
       committed_ = false;
+      note_allocation(Range::sized(*start, fit_.size), AllocationKind::none);
       if (const Status freed = pd_release(Range::sized(*start, fit_.size)); !freed) {
         nmt::count_anomaly(nmt::Anomaly::cleanup_failed);
         return freed.error();
       }
-      note_allocation(Range::sized(*start, fit_.size), AllocationKind::none);
     }
     return take_with_slack();
   }
