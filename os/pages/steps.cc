@@ -2,6 +2,7 @@
 
 #include <tuple>
 
+#include "nmt/anomaly.h"
 #include "os/pages/advice.h"
 #include "os/pages/checks.h"
 #include "os/pages/placeholders.h"
@@ -59,7 +60,14 @@ Status uncommit_pages(Range range) noexcept {
   });
 }
 
-void note_uncommitted(Range range) noexcept { record_uncommitted(range); }
+void note_uncommitted(Range range) noexcept {
+  for (const Interval& part : nmt::IntervalsIn(range)) {
+    if (part.attributes.uncharged() && !pd_uncommit(part.range, true)) {
+      nmt::count_anomaly(nmt::Anomaly::advice_lost);
+    }
+  }
+  record_uncommitted(range);
+}
 
 Status protect_pages(Range range, absl::FunctionRef<Attributes(Attributes)> change) noexcept {
   const auto key = [&](Attributes old) {

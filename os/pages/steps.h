@@ -10,7 +10,6 @@
 namespace pageledger::os {
 
 Status commit_pages(Range range, Access access, stacktrace::StackId stack) noexcept;
-// Also takes the place of a view, unless that is a whole allocation.
 Status uncommit_pages(Range range) noexcept;
 // For a `change` to access or guards that leaves the state alone.
 Status protect_pages(Range range,
@@ -18,7 +17,8 @@ Status protect_pages(Range range,
 // Committed pages only.
 Status discard_pages(Range range, Discard mode) noexcept;
 
-// The record alone, for pages that the kernel has just made plain reserved ones.
+// For pages that the kernel has just made plain reserved ones, in one call. Those that should be
+// uncharged get that back as they do their advice.
 void note_uncommitted(Range range) noexcept;
 
 }  // namespace pageledger::os

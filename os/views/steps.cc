@@ -93,9 +93,11 @@ Status map_in_reservation(const NewView& view, Range pages) noexcept {
   return error;
 }
 
+// In one system call even over several reservations, since a View cannot hold half its pages.
 Status give_back_to_reservation(Range pages) noexcept {
-  if (!pd_geometry().whole_allocations) return uncommit_pages(pages);
-  if (Status unmapped = pd_unmap_to_placeholder(pages); !unmapped) return unmapped;
+  const Status unmapped =
+      pd_geometry().whole_allocations ? pd_unmap_to_placeholder(pages) : pd_uncommit(pages, false);
+  if (!unmapped) return unmapped;
   note_allocation(pages, AllocationKind::placeholder);
   note_uncommitted(pages);
   return {};
