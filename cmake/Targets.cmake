@@ -44,7 +44,7 @@ function(pageledger_glob_sources target)
     string(MAKE_C_IDENTIFIER ${folder} unit)
     # The page back end stays in object files of its own, which the linker leaves in the static
     # library when a test program defines those functions itself.
-    list(FILTER sources EXCLUDE REGEX "/os/${PAGELEDGER_PLATFORM}/pd_[^/]*$")
+    list(FILTER sources EXCLUDE REGEX "/os/(inspect/)?${PAGELEDGER_PLATFORM}/pd_[^/]*$")
     if(sources)
       set_source_files_properties(${sources} TARGET_DIRECTORY ${target} PROPERTIES UNITY_GROUP ${unit})
     endif()

@@ -1,0 +1,242 @@
+#include "tests/model/driver.h"
+
+#include <absl/strings/str_cat.h>
+
+#include <exception>
+
+#include "nmt/anomaly.h"
+#include "os/rights.h"
+#include "pageledger/os/pages.h"
+#include "tests/model/comparison.h"
+#include "tests/model/require.h"
+#include "tests/model/verdict.h"
+#include "tests/support/sizes.h"
+#include "tests/support/system.h"
+
+namespace pageledger::model {
+namespace {
+
+struct Weighted {
+  Choose choose;
+  std::size_t weight;
+};
+
+constexpr std::array<Weighted, 25> call_weights = {{
+    {choose_reserve, 12},
+    {choose_reserve_large, 2},
+    {choose_allocate_stack, 2},
+    {choose_commit, 10},
+    {choose_uncommit, 8},
+    {choose_release, 7},
+    {choose_split, 4},
+    {choose_retag, 4},
+    {choose_protect, 7},
+    {choose_discard, 3},
+    {choose_pretouch, 1},
+    {choose_guard, 4},
+    {choose_unguard, 3},
+    {choose_advise, 4},
+    {choose_set_numa, 2},
+    {choose_map, 2},
+    {choose_map_in_reservation, 7},
+    {choose_replace, 4},
+    {choose_unmap, 5},
+    {choose_reset_or_flush, 3},
+    {choose_open_backing, 2},
+    {choose_change_backing, 4},
+    {choose_close_backing, 1},
+    {choose_record, 5},
+    {choose_limit, 3},
+}};
+
+// A small model is quick to check, and its calls meet each other often.
+constexpr std::size_t crowded_pages = 200;
+constexpr std::size_t steps_between_full_checks = 32;
+constexpr std::size_t remembered_calls = 60;
+
+Choose pick_kind_of_call(World& world) {
+  if (world.model.pages.size() > crowded_pages && world.random.one_in(3)) {
+    return world.random.one_in(4) ? choose_unmap : choose_release;
+  }
+  for (;;) {
+    const Weighted& kind = world.random.pick(call_weights);
+    if (world.random.below(call_weights.front().weight) < kind.weight) return kind.choose;
+  }
+}
+
+class AnomalyWatch {
+ public:
+  explicit AnomalyWatch(nmt::Anomaly kind) : kind_(kind), before_(nmt::anomaly_count(kind)) {}
+  bool happened() const { return nmt::anomaly_count(kind_) != before_; }
+
+ private:
+  nmt::Anomaly kind_;
+  std::uint64_t before_;
+};
+
+// The kernel may have handed out, and taken back, more addresses than the call kept.
+void forget_evicted_records(World& world) {
+  std::erase_if(world.model.pages, [&](const auto& entry) {
+    return entry.second.facts.owner == Owner::record &&
+           !world.machine.foreign().contains(entry.first) &&
+           tracked_facts(world, entry.first).owner != Owner::record;
+  });
+}
+
+// What went before, or what a partial call held for a moment, is not the model's to know.
+void take_over_peaks(Model& model) {
+  for (Account& account : model.accounts) {
+    account.usage.peak_committed = nmt::usage(account.tag).peak_committed;
+  }
+  model.total.usage.peak_committed = nmt::total().peak_committed;
+}
+
+}  // namespace
+
+Driver::Driver(Machine& machine, std::uint64_t seed, const std::string& name, bool alone)
+    : world_{machine, test::Random(seed), {.alone = alone}} {
+  Model& model = world_.model;
+  for (std::size_t index = 1; index < Model::account_count; ++index) {
+    model.accounts[index].tag = nmt::tag(absl::StrCat(name, ".", index));
+  }
+  take_over_peaks(model);
+  model.backings.push_back({.size = Machine::file_size(),
+                            .committed = std::vector<bool>(Machine::file_marks.size(), true),
+                            .marks = std::string(Machine::file_marks)});
+}
+
+void Driver::step() {
+  with_history([&] {
+    std::optional<Call> call;
+    while (!call) call = pick_kind_of_call(world_)(world_);
+    carry_out(*call);
+    if (++steps_ % steps_between_full_checks == 0) compare_all(world_);
+  });
+}
+
+void Driver::check_all() {
+  with_history([&] { compare_all(world_); });
+}
+
+void Driver::finish() {
+  with_history([&] {
+    compare_all(world_);
+    release_everything();
+    compare_all(world_);
+    require(world_.model.total.usage.reserved + world_.model.total.usage.committed == 0,
+            "the model is not empty");
+    if (world_.circumstances.alone) world_.machine.check_nothing_is_left();
+  });
+}
+
+void Driver::with_history(absl::FunctionRef<void()> action) {
+  try {
+    action();
+  } catch (const std::exception& difference) {
+    std::string text = "The latest calls:\n";
+    for (const std::string& line : history_) absl::StrAppend(&text, "  ", line, "\n");
+    fail(absl::StrCat(text, "After step ", steps_, ": ", difference.what()));
+  }
+}
+
+// Each system call fails in turn, until the call gets past it or is partial. Starting further on
+// reaches those that would otherwise always come too late.
+void Driver::carry_out(const Call& call) {
+  test::Random& random = world_.random;
+  Sabotage sabotage;
+  if (world_.machine.can_be_sabotaged() && random.one_in(2)) {
+    sabotage = {.first = random.one_in(3) ? random.between(2, 6) : 1,
+                .count = random.pick<std::size_t>({1, 1, 2, 1000}),
+                .half_done = random.one_in(2)};
+  }
+  while (attempt(call, sabotage)) ++sabotage.first;
+}
+
+bool Driver::attempt(const Call& call, const Sabotage& sabotage) {
+  if (history_.size() == remembered_calls) history_.pop_front();
+  std::string& line = history_.emplace_back(absl::StrCat(steps_, " ", call.text));
+  const AnomalyWatch stale_record(nmt::Anomaly::stale_record);
+  const AnomalyWatch advice_lost(nmt::Anomaly::advice_lost);
+  const AnomalyWatch cleanup_failed(nmt::Anomaly::cleanup_failed);
+  const std::optional<nmt::Tag> faulty =
+      world_.random.one_in(20) ? std::optional(world_.pick_tag()) : std::nullopt;
+  if (faulty) nmt::inject_faults(*faulty, {.nth = 1});
+
+  constexpr int last_error = 1234;
+  Outcome outcome;
+  world_.machine.begin_call(sabotage);
+  test::set_last_error(last_error);
+  outcome.status = call.make();
+  const bool kept_last_error = test::last_error_is(last_error);
+  outcome.effects = world_.machine.end_call();
+  if (faulty) {
+    outcome.injected = nmt::injected_faults(*faulty) != 0;
+    nmt::inject_faults(*faulty, {});
+  }
+  world_.sabotaged = outcome.effects.sabotaged;
+  line += text_of(outcome, sabotage);
+  require(kept_last_error, "the call changed errno or the last error");
+  judge(world_, call, outcome);
+
+  const bool partial = !outcome.status && outcome.status.error().partial;
+  ++(outcome.status ? tally_.succeeded : partial ? tally_.partial : tally_.failed);
+  if (world_.sabotaged) ++tally_.sabotaged;
+  const Range range = outcome.status ? call.after_success() : call.range;
+  if (outcome.status && range != call.range && !range.empty()) line += " at " + hex(range.begin);
+  if (partial) {
+    call.after_partial();
+    take_over_peaks(world_.model);
+  }
+  if (stale_record.happened()) forget_evicted_records(world_);
+  if (advice_lost.happened() && world_.sabotaged) {
+    for (const std::uintptr_t address : pages_in(range)) {
+      if (world_.model.pages.contains(address)) world_.model.pages[address].advice_lost = true;
+    }
+  }
+  world_.model.recount();
+  compare_figures(world_);
+  compare_pages(world_, range);
+  if (outcome.status) scribble(range);
+  // What could not be cleaned up may be in the way of another attempt.
+  return world_.sabotaged && !outcome.status && !partial && !cleanup_failed.happened();
+}
+
+void Driver::scribble(Range range) {
+  for (const std::uintptr_t address : pages_in(range)) {
+    const Page& page = world_.model.at(address);
+    const bool open = page.facts.from_os() && os::writable(page.facts.access) && !page.facts.guard;
+    const bool shared = page.view != nullptr && page.view->shared;
+    if (!open || !world_.model.backed(address) || (shared && world_.circumstances.forked) ||
+        world_.random.one_in(3)) {
+      continue;
+    }
+    const auto mark = static_cast<char>(world_.random.between('a', 'z'));
+    require_at(address, world_.machine.write(address, mark), "writing faults");
+    world_.model.write(address, mark);
+  }
+}
+
+void Driver::release_everything() {
+  Model& model = world_.model;
+  for (const Choose choose : {choose_unmap, choose_close_backing}) {
+    while (const std::optional<Call> call = choose(world_)) attempt(*call, {});
+  }
+  while (!model.pages.empty()) {
+    Range run{model.pages.begin()->first, model.pages.begin()->first};
+    const Owner owner = model.at(run.begin).facts.owner;
+    for (; model.at(run.end).facts.owner == owner; run.end += test::pages(1)) {
+      model.pages.erase(run.end);
+    }
+    if (owner == Owner::record) {
+      nmt::record_release(run.pointer(), run.size());
+    } else {
+      require_at(run.begin, os::release(run.pointer(), run.size()).has_value(),
+                 "the last pages cannot be released");
+    }
+  }
+  model.recount();
+  for (const Account& account : model.accounts) nmt::set_limit(account.tag, nmt::no_limit);
+  if (world_.circumstances.alone) nmt::set_total_limit(nmt::no_limit);
+}
+
+}  // namespace pageledger::model

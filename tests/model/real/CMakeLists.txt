@@ -1,0 +1,2 @@
+pageledger_add_tests(model_tests)
+target_link_libraries(model_tests PRIVATE pageledger_model)

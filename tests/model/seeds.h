@@ -1,0 +1,19 @@
+// The runs of a model test.
+#pragma once
+
+#include <absl/functional/function_ref.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+#include "tests/model/driver.h"
+
+namespace pageledger::model {
+
+// Runs each seed on a new machine, and adds up what came of the calls. A difference throws, and
+// names its seed. The variables PAGELEDGER_MODEL_SEED (the first), PAGELEDGER_MODEL_RUNS and
+// PAGELEDGER_MODEL_STEPS (of each run) replace the defaults.
+Tally run_seeds(absl::FunctionRef<std::unique_ptr<Machine>()> make_machine, std::uint64_t runs);
+
+}  // namespace pageledger::model
