@@ -1,0 +1,5 @@
+add_executable(torture)
+pageledger_glob_sources(torture *.cc ${PAGELEDGER_PLATFORM}/*.cc)
+pageledger_configure_internal(torture)
+target_link_libraries(torture PRIVATE pageledger_model nmt_command)
+add_test(NAME torture COMMAND torture 3 1)

@@ -1,0 +1,126 @@
+#include "tests/torture/observers.h"
+
+#include <array>
+#include <string>
+
+#include "base/system.h"
+#include "nmt/snapshot_data.h"
+#include "pageledger/nmt/regions.h"
+#include "pageledger/nmt/report.h"
+#include "pageledger/os/configure.h"
+#include "pageledger/os/inspect.h"
+#include "pageledger/os/malloc.h"
+#include "tests/model/comparison.h"
+#include "tests/model/require.h"
+#include "tests/torture/threads.h"
+#include "tools/nmt/process.h"
+
+namespace pageledger::torture {
+namespace {
+
+using model::require;
+using model::require_figure;
+
+const char* pick_option(test::Random& random) {
+  return random.pick({"level=summary", "level=detail", "level=summary,sample=0", "sample=4k",
+                      "sample=512k", "sample=off", "depth=4", "depth=16"});
+}
+
+void check_usage(const nmt::Usage& usage) {
+  constexpr std::uint64_t absurd = std::uint64_t{1} << 40;
+  require(usage.reserved < absurd && usage.committed < absurd && usage.heap_bytes < absurd &&
+              usage.heap_blocks < absurd && usage.arena_bytes < absurd && usage.arenas < absurd,
+          "a figure is negative");
+  require(usage.mapped <= usage.reserved, "more is mapped than is reserved");
+  require(usage.peak_committed >= usage.committed && usage.peak_heap_bytes >= usage.heap_bytes &&
+              usage.peak_arena_bytes >= usage.arena_bytes,
+          "a peak is below its figure");
+}
+
+void check_regions(const nmt::SnapshotData& data) {
+  std::uint64_t reserved = 0;
+  std::uint64_t committed = 0;
+  std::uintptr_t end = 0;
+  for (const nmt::RegionRow& region : data.regions) {
+    require(region.range.begin >= end, "a snapshot's regions overlap");
+    end = region.range.end;
+    reserved += region.range.size();
+    for (const nmt::PieceRow& piece : region.pieces) {
+      if (piece.committed) committed += piece.range.size();
+    }
+  }
+  for (const nmt::BackingRow& backing : data.backings) {
+    for (const nmt::BackingRow::Piece& piece : backing.committed) committed += piece.offsets.size();
+  }
+  require_figure("a snapshot", "reserved", data.total.reserved, reserved);
+  require_figure("a snapshot", "committed", data.total.committed, committed);
+}
+
+void describe_some_region(test::Random& random) {
+  nmt::for_each_region([&](const nmt::Region& region) {
+    if (!random.one_in(50)) return;
+    const void* address = base::pointer_to(region.base);
+    std::array<char, 512> bare{};
+    require(!os::describe(address).empty() && os::describe(address, bare.data(), bare.size()) != 0,
+            "an address has no description");
+  });
+}
+
+}  // namespace
+
+void check_snapshot(const nmt::Snapshot& snapshot) {
+  const nmt::SnapshotData& data = nmt::SnapshotAccess::data(snapshot);
+  using Usage = nmt::Usage;
+  for (const auto figure : {&Usage::reserved, &Usage::committed, &Usage::mapped, &Usage::heap_bytes,
+                            &Usage::heap_blocks, &Usage::arena_bytes, &Usage::arenas}) {
+    std::uint64_t sum = 0;
+    for (const nmt::TagRow& row : data.tags) sum += row.usage.*figure;
+    require_figure("a snapshot", "a sum of its tags", sum, data.total.*figure);
+  }
+  for (const nmt::TagRow& row : data.tags) check_usage(row.usage);
+  if (!data.regions.empty()) check_regions(data);
+}
+
+void observe_directly(test::Random& random) {
+  check_usage(nmt::total());
+  switch (random.below(12)) {
+    case 0:
+      return model::require_clean_audit();
+    case 1:
+      return check_snapshot(os::inspect());
+    case 2:
+      return require(!nmt::report(nmt::snapshot()).empty(), "the report is empty");
+    case 3:
+      return describe_some_region(random);
+    case 4:
+      return static_cast<void>(os::trim());
+    case 5:
+    case 6:
+      return require(os::configure(pick_option(random)).has_value(), "an option was refused");
+    default:
+      return check_snapshot(nmt::snapshot());
+  }
+}
+
+void observe_as_client(test::Random& random) {
+  namespace verb = os::control::verb;
+  const tool::Process self{base::process_id(), patience / 2};
+  switch (random.below(6)) {
+    case 0:
+      if (const std::string mismatches = self.ask(verb::audit); !mismatches.empty()) {
+        model::fail("the audit says: " + mismatches);
+      }
+      return;
+    case 1:
+      self.ask(verb::set, pick_option(random));
+      return;
+    case 2:
+      self.ask(verb::take_baseline);
+      return check_snapshot(self.baseline({}));
+    default:
+      return check_snapshot(
+          self.snapshot({.resident = random.one_in(4), .sites = random.one_in(4)}));
+  }
+}
+
+}  // namespace pageledger::torture

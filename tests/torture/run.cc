@@ -1,0 +1,182 @@
+#include "tests/torture/run.h"
+
+#include <absl/strings/str_cat.h>
+
+#include "nmt/pages/counters.h"
+#include "nmt/snapshot_data.h"
+#include "pageledger/os/listen.h"
+#include "pageledger/os/malloc.h"
+#include "pageledger/os/stack.h"
+#include "tests/model/comparison.h"
+#include "tests/model/require.h"
+#include "tests/support/results.h"
+#include "tests/support/sizes.h"
+#include "tests/torture/observers.h"
+#include "tests/torture/threads.h"
+
+namespace pageledger::torture {
+namespace {
+
+using model::require;
+using model::require_figure;
+
+constexpr int worker_count = 6;
+constexpr std::uint64_t tag_limit = 512 * test::kib;
+
+// Comes back into the library, as a handler that prints a report would.
+bool on_limit(const nmt::LimitEvent& event, void* /*context*/) {
+  os::free(os::malloc(100, nmt::tag("Limit handler")));
+  return nmt::usage(event.tag).heap_blocks % 2 == 0;
+}
+
+void compare_usage(std::string_view name, const nmt::Usage& actual, const nmt::Usage& expected) {
+  require_figure(name, "reserved", actual.reserved, expected.reserved);
+  require_figure(name, "committed", actual.committed, expected.committed);
+  require_figure(name, "mapped", actual.mapped, expected.mapped);
+  require_figure(name, "heap_bytes", actual.heap_bytes, expected.heap_bytes);
+  require_figure(name, "heap_blocks", actual.heap_blocks, expected.heap_blocks);
+  require_figure(name, "arena_bytes", actual.arena_bytes, expected.arena_bytes);
+  require_figure(name, "arenas", actual.arenas, expected.arenas);
+}
+
+// Limits keep counts of their own, and only an exact fit shows that those have not drifted.
+void require_exact_fit(nmt::Tag tag) {
+  const auto fits = [&](std::size_t size) {
+    return os::Reservation::create(size, tag, {.access = os::Access::read_write}).has_value();
+  };
+  for (const bool total : {false, true}) {
+    const auto set_limit = [&](std::uint64_t bytes) {
+      total ? nmt::set_total_limit(bytes) : nmt::set_limit(tag, bytes);
+    };
+    set_limit(test::pages(1));
+    const bool exact_fit_passes = fits(test::pages(1));
+    set_limit(test::pages(1) - 1);
+    if (!exact_fit_passes || fits(test::pages(1))) {
+      model::fail(absl::StrCat("the limit of ", total ? "the total" : tag.name().data(),
+                               " counts bytes that are not there"));
+    }
+    set_limit(nmt::no_limit);
+  }
+}
+
+}  // namespace
+
+Run::Run(std::uint64_t seed) : random_(seed) {
+  for (int index = 1; index <= worker_count; ++index) {
+    workers_.emplace_back(absl::StrCat("Worker ", index), exchange_, random_.next());
+  }
+  nmt::set_limit(heap_tag(limited_tag), tag_limit);
+  nmt::set_limit_handler(on_limit);
+}
+
+void Run::round(std::chrono::milliseconds time) {
+  // Not always, since a plan takes every heap call off its fast path.
+  nmt::inject_faults(heap_tag(faulty_tag),
+                     {.share = random_.one_in(3) ? 0.1 : 0.0, .seed = random_.next()});
+  test::must(os::listen());
+  test::Random observer_random(random_.next());
+  test::Random client_random(random_.next());
+  {
+    Crew crew;
+    for (Worker& worker : workers_) {
+      crew.add(
+          worker.name(), [] { test::must(os::register_thread_stack(worker_stack_tag())); },
+          [&worker] { worker.step(); });
+    }
+    const auto add_observer = [&](const char* name, void (*observe)(test::Random&),
+                                  test::Random& random, std::uint64_t& count) {
+      crew.add(
+          name, [] {},
+          [observe, &random, &count] {
+            observe(random);
+            ++count;
+            std::this_thread::sleep_for(std::chrono::milliseconds(2));
+          });
+    };
+    add_observer("the observer", observe_directly, observer_random, observations_);
+    add_observer("the nmt client", observe_as_client, client_random, requests_);
+
+    const auto wanted = static_cast<Hardship::Kind>(rounds_++ % Hardship::kind_count);
+    {
+      const Hardship hardship(wanted, random_);
+      ++hardships_[static_cast<std::size_t>(hardship.kind())];
+      for (Worker& worker : workers_) worker.pages().circumstances() = hardship.circumstances();
+      crew.work_for(time);
+    }
+    for (Worker& worker : workers_) worker.pages().circumstances() = {.alone = false};
+    os::stop_listening();
+    require_figure("the workers", "threads", nmt::registered_threads(worker_stack_tag()),
+                   worker_count);
+    check_pause();
+  }
+  // Once more, now that the threads have handed their counts in.
+  compare_usage("the workers' stacks", nmt::usage(worker_stack_tag()), {});
+  check_pause();
+  random_.pick(workers_).fork();
+}
+
+void Run::check_pause() {
+  HeapFigures heap;
+  nmt::Usage unknown;
+  exchange_.add_to(heap);
+  for (Worker& worker : workers_) {
+    or_give_up(worker.name() + ", at a pause", [&] { worker.pages().check_all(); });
+    worker.heap().add_to(heap);
+    unknown.reserved += worker.pages().model().accounts.front().usage.reserved;
+    unknown.committed += worker.pages().model().accounts.front().usage.committed;
+  }
+  for (std::size_t index = 0; index < heap_tag_count; ++index) {
+    compare_usage(heap_tag(index).name(), nmt::usage(heap_tag(index)), heap[index]);
+  }
+  require(held_by(heap[limited_tag]) <= tag_limit, "a tag is over its limit");
+  compare_usage("Unknown", nmt::usage({}), unknown);
+  compare_usage("the visitors' stacks", nmt::usage(visitor_stack_tag()), {});
+
+  const nmt::Snapshot snapshot = nmt::snapshot();
+  check_snapshot(snapshot);
+  compare_usage("the total", nmt::total(), snapshot.total());
+  model::require_clean_audit();
+}
+
+void Run::finish() {
+  nmt::inject_faults(heap_tag(faulty_tag), {});
+  nmt::set_limit_handler(nullptr);
+  for (Worker& worker : workers_) {
+    worker.pages().finish();
+    worker.heap().free_everything();
+  }
+  const nmt::Snapshot snapshot = nmt::snapshot();
+  const nmt::SnapshotData& data = nmt::SnapshotAccess::data(snapshot);
+  for (const nmt::TagRow& row : data.tags) {
+    compare_usage(row.name, row.usage, {});
+    require_figure(row.name, "threads", row.threads, 0);
+    require_exact_fit(nmt::tag(row.name));
+  }
+  for (const nmt::SiteRow& site : data.sites) {
+    require_figure(data.tags[site.tag].name, "what a call site holds", site.bytes + site.blocks, 0);
+  }
+  require_figure("the tracker", "intervals", data.tracker.intervals, 0);
+  require_figure("the tracker", "header bytes", data.tracker.header_bytes, 0);
+  require(data.backings.empty(), "a backing is left");
+}
+
+std::string Run::summary() {
+  model::Tally calls;
+  std::uint64_t heap_calls = 0;
+  std::uint64_t visitors = 0;
+  std::uint64_t forks = 0;
+  for (Worker& worker : workers_) {
+    calls += worker.pages().tally();
+    heap_calls += worker.heap_calls;
+    visitors += worker.visitors;
+    forks += worker.forks;
+  }
+  return absl::StrCat(rounds_, " rounds: ", hardships_[0], " calm, ", hardships_[1],
+                      " at the total limit, ", hardships_[2], " under the kernel's cap on memory, ",
+                      hardships_[3], " at its limit on mappings\npage calls: ", calls.succeeded,
+                      " succeeded, ", calls.failed, " failed whole, ", calls.partial, " partial\n",
+                      heap_calls, " heap calls, ", visitors, " visiting threads, ", forks,
+                      " forks, ", observations_, " observations, ", requests_, " nmt requests\n");
+}
+
+}  // namespace pageledger::torture

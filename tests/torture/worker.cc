@@ -1,0 +1,103 @@
+#include "tests/torture/worker.h"
+
+#include <system_error>
+#include <thread>
+
+#include "nmt/pages/counters.h"
+#include "pageledger/os/stack.h"
+#include "tests/model/comparison.h"
+#include "tests/model/require.h"
+#include "tests/support/probe.h"
+#include "tests/support/sizes.h"
+#include "tests/torture/system.h"
+#include "tests/torture/threads.h"
+
+namespace pageledger::torture {
+namespace {
+
+constexpr int heap_calls_per_step = 40;
+
+bool succeeded_unless_scarce(const os::Status& status, bool scarce) {
+  if (status) return true;
+  if (scarce && status.error().code == os::Errc::out_of_memory) return false;
+  model::fail(std::string("a call on a thread's stack failed: ") + status.error().what);
+}
+
+// The thread's exit must undo all of it: libc gives the stack to a later thread.
+void guard_own_stack(bool scarce) {
+  if (!succeeded_unless_scarce(os::register_thread_stack(visitor_stack_tag()), scarce)) return;
+  std::byte* page = os::thread_stack()->high - 512 * test::kib;
+  if (page < os::thread_stack()->low) page = os::thread_stack()->low;
+  model::require(!os::find_guard(page), "a new thread has a guard in its stack");
+  if (!succeeded_unless_scarce(os::create_stack_guard_pages(page, test::pages(1)), scarce)) return;
+  const std::optional<test::Fault> fault = test::fault_of_reading(page);
+  model::require(fault && fault->guard && fault->guard->tag == visitor_stack_tag(),
+                 "a guard in a thread's stack does not fault as one");
+}
+
+}  // namespace
+
+nmt::Tag worker_stack_tag() { return nmt::tag("Worker stacks"); }
+nmt::Tag visitor_stack_tag() { return nmt::tag("Visitor stacks"); }
+
+Worker::Worker(const std::string& name, Exchange& exchange, std::uint64_t seed)
+    : name_(name),
+      exchange_(exchange),
+      random_(seed),
+      pages_(machine_, random_.next(), name, false),
+      heap_(exchange, random_.next()) {}
+
+bool Worker::scarce() {
+  return pages_.circumstances().kernel_is_short || pages_.circumstances().total_is_limited;
+}
+
+void Worker::step() {
+  pages_.step();
+  for (int call = 0; call < heap_calls_per_step; ++call) heap_.step(scarce());
+  heap_calls += heap_calls_per_step;
+  if (random_.one_in(30)) receive_visitor();
+  if (!sanitized && random_.one_in(200)) fork();
+}
+
+// It leaves its blocks, its registration and a guard behind.
+void Worker::receive_visitor() {
+  HeapUser heap(exchange_, random_.next());
+  const auto visit = [&] {
+    guard_own_stack(pages_.circumstances().kernel_is_short);
+    for (int call = 0; call < heap_calls_per_step; ++call) heap.step(scarce());
+  };
+  try {
+    std::thread([&] { or_give_up(name_ + "'s visitor", visit); }).join();
+  } catch (const std::system_error&) {
+    if (!pages_.circumstances().kernel_is_short) throw;
+    return;
+  }
+  heap.hand_over_blocks();
+  ++visitors;
+}
+
+void Worker::fork() {
+  const bool forked = run_forked([&] {
+    model::require(nmt::registered_threads(worker_stack_tag()) <= 1 &&
+                       nmt::registered_threads(visitor_stack_tag()) == 0,
+                   "threads that the child does not have are still registered");
+    pages_.circumstances().forked = true;
+    pages_.check_all();
+    // Another thread may have held the lock of the shared one.
+    Exchange exchange;
+    HeapUser heap(exchange, random_.next());
+    const nmt::Usage before = nmt::usage(heap_tag(heap_tag_count - 1));
+    for (int call = 0; call < 10 * heap_calls_per_step; ++call) heap.step(scarce());
+    HeapFigures own;
+    heap.add_to(own);
+    exchange.add_to(own);
+    model::require_figure("the child", "heap_bytes",
+                          nmt::usage(heap_tag(heap_tag_count - 1)).heap_bytes,
+                          before.heap_bytes + own.back().heap_bytes);
+    for (int call = 0; call < 10; ++call) pages_.step();
+    model::require_clean_audit();
+  });
+  if (forked) ++forks;
+}
+
+}  // namespace pageledger::torture

@@ -1,0 +1,46 @@
+// One line of work: page calls against a model of its own, heap calls, visiting threads and forks.
+// A new thread takes it up in each round.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "tests/model/driver.h"
+#include "tests/model/real_machine.h"
+#include "tests/torture/blocks.h"
+
+namespace pageledger::torture {
+
+// Threads that have registered their stacks.
+nmt::Tag worker_stack_tag();
+nmt::Tag visitor_stack_tag();
+
+class Worker {
+ public:
+  Worker(const std::string& name, Exchange& exchange, std::uint64_t seed);
+
+  void step();
+  // The child checks all that it has inherited, and goes on making calls.
+  void fork();
+
+  const std::string& name() const { return name_; }
+  model::Driver& pages() { return pages_; }
+  HeapUser& heap() { return heap_; }
+
+  std::uint64_t heap_calls = 0;
+  std::uint64_t visitors = 0;
+  std::uint64_t forks = 0;
+
+ private:
+  bool scarce();
+  void receive_visitor();
+
+  std::string name_;
+  Exchange& exchange_;
+  test::Random random_;
+  model::RealMachine machine_;
+  model::Driver pages_;
+  HeapUser heap_;
+};
+
+}  // namespace pageledger::torture
