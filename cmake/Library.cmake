@@ -12,9 +12,8 @@ endfunction()
 function(pageledger_export_public_api library)
   set(exports ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/exports.map)
   set_target_properties(${library} PROPERTIES LINK_DEPENDS ${exports})
-  # nodelete: thread-exit hooks, fork handlers and the listener outlive a dlclose.
   target_link_options(${library} PRIVATE LINKER:--version-script=${exports}
-                      LINKER:--as-needed,-Bsymbolic-functions,-z,nodelete)
+                      LINKER:--as-needed,-Bsymbolic-functions)
 endfunction()
 
 add_library(pageledger)

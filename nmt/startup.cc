@@ -6,6 +6,7 @@
 
 #include "base/fixed_text.h"
 #include "base/lock.h"
+#include "base/own_module.h"
 #include "base/system.h"
 #include "nmt/heap/hooks.h"
 #include "nmt/options/apply.h"
@@ -98,6 +99,7 @@ void load_library() noexcept {
     library_loaded = true;
     listen = variable_asks_to_listen;
   }
+  base::pin_own_module();
   stacktrace::load_unwinder();
   load_heap();
   if (!listen) return;

@@ -16,10 +16,6 @@ unsigned __stdcall run_task(void* task) {
 }  // namespace
 
 Result<Thread> pd_start_thread(Task& task) noexcept {
-  // FreeLibrary must not take the code away from under the thread.
-  HMODULE module = nullptr;
-  GetModuleHandleExW(GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_PIN,
-                     reinterpret_cast<const wchar_t*>(&run_task), &module);
   const std::uintptr_t thread = _beginthreadex(nullptr, 0, run_task, &task, 0, nullptr);
   if (thread == 0) {
     return Error{Errc::out_of_memory, static_cast<int>(GetLastError()),
