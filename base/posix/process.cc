@@ -1,3 +1,4 @@
+// Calls that libc makes cancellation points go straight to the kernel.
 #include "base/process.h"
 
 #include <fcntl.h>
@@ -16,12 +17,12 @@ namespace pageledger::base {
 
 std::uint64_t resident_bytes() noexcept {
   const KeepLastError keep;
-  const int file = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
+  const long file = syscall(SYS_openat, AT_FDCWD, "/proc/self/statm", O_RDONLY | O_CLOEXEC);
   if (file < 0) return 0;
   std::array<char, 64> text{};
-  const ssize_t size = TEMP_FAILURE_RETRY(read(file, text.data(), text.size()));
-  close(file);
-  char* end = text.data() + std::max<ssize_t>(size, 0);
+  const long size = TEMP_FAILURE_RETRY(syscall(SYS_read, file, text.data(), text.size()));
+  syscall(SYS_close, file);
+  char* end = text.data() + std::max(size, 0L);
   const char* gap = std::find(text.data(), end, ' ');  // the second figure is the one
   std::uint64_t pages = 0;
   if (gap != end) std::from_chars(gap + 1, end, pages);
@@ -36,7 +37,7 @@ void fence_all_threads() noexcept {
   }
   // Before Linux 4.14. No processor holds a store back for anything like this long.
   timespec wait{.tv_sec = 0, .tv_nsec = 1'000'000};
-  TEMP_FAILURE_RETRY(nanosleep(&wait, &wait));
+  TEMP_FAILURE_RETRY(syscall(SYS_nanosleep, &wait, &wait));
 }
 
 }  // namespace pageledger::base
