@@ -143,7 +143,8 @@ TEST_F(UnwindTables, WorkOnAFiber) {
 
 TEST_F(UnwindTables, FitOnASmallFiber) {
   StackId id = StackId::none;
-  Fiber(16 << 10).run([&] { id = capture(PAGELEDGER_CALLER()); });
+  constexpr std::size_t size = PAGELEDGER_ASAN ? 48 << 10 : 16 << 10;  // ASan pads each local
+  Fiber(size).run([&] { id = capture(PAGELEDGER_CALLER()); });
   EXPECT_GE(frames_of(id).size(), 2U);
 }
 
