@@ -16,3 +16,6 @@ if(NOT MSVC)
   set_source_files_properties(blocks.c blocks.cc PROPERTIES COMPILE_OPTIONS -Wno-unused)
 endif()
 pageledger_test_program(docs_test Programs docs_code)
+
+add_test(NAME guarantees_test.Guarantees COMMAND ${Python3_EXECUTABLE} -B -m unittest guarantees_test
+         WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})

@@ -32,4 +32,7 @@ class NoHostMalloc {
 // Calls `function` when this thread exits, as late as the system allows.
 void at_end_of_thread(void (*function)());
 
+// Loads a plugin that has the library in it, calls it on this thread, and unloads it.
+void use_plugin_and_unload_it();
+
 }  // namespace guest

@@ -82,7 +82,7 @@ void before_main() {
     ran_before_main = true;
   }
   // Being first here means running after every other handler and static destructor.
-  if (scenario_is("WorksDuringExit")) {
+  if (scenario_is("WorksDuringExit") || scenario_is("ThreadsMayBeBusyAtExit")) {
     GUEST_CHECK(std::atexit([] {
                   GUEST_CHECK(ran_main);
                   use_pages_and_heap(nmt::tag("Late"));
@@ -99,6 +99,21 @@ void works_before_main() {
 }
 
 void works_during_exit() { use_pages_and_heap(nmt::tag("Late")); }
+
+// Linux lets them run until the process ends. Windows kills them wherever they are, and then runs
+// each DLL's exit code.
+void exit_while_busy() {
+  static constinit std::atomic<int> rounds = 0;
+  for (const char* name : {"First", "Second"}) {
+    std::thread([name] {
+      for (;; ++rounds) use_pages_and_heap(nmt::tag(name));
+    }).detach();
+  }
+  while (rounds < 20) std::this_thread::yield();
+}
+
+// The thread's exit runs the library's code.
+void outlive_plugin() { std::thread(use_plugin_and_unload_it).join(); }
 
 void works_in_last_destructors() {
   constexpr unsigned threads = 20;
@@ -118,7 +133,7 @@ void works_in_last_destructors() {
   GUEST_CHECK(nmt::usage(nmt::tag("Thread")).heap_bytes == 0);
 }
 
-constexpr std::array<Scenario, 10> portable_scenarios{{
+constexpr std::array<Scenario, 12> portable_scenarios{{
     {"PagesWorkWhileMallocAborts", pages_while_malloc_aborts},
     {"HeapWorksWhileMallocAborts", heap_while_malloc_aborts},
     {"NewThreadsWorkWhileMallocAborts", new_threads_while_malloc_aborts},
@@ -128,6 +143,8 @@ constexpr std::array<Scenario, 10> portable_scenarios{{
     {"WalkerWorksWhileMallocAborts", walker_while_malloc_aborts},
     {"WorksBeforeMain", works_before_main},
     {"WorksDuringExit", works_during_exit},
+    {"ThreadsMayBeBusyAtExit", exit_while_busy},
+    {"AThreadMayOutliveThePluginThatItUsed", outlive_plugin},
     {"WorksInAThreadsLastDestructor", works_in_last_destructors},
 }};
 

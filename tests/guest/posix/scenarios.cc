@@ -1,5 +1,7 @@
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <link.h>
+#include <pthread.h>
 #include <sys/single_threaded.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -163,20 +165,76 @@ void only_first_stack_query_allocates() {
   }).join();
 }
 
+// The page and heap calls that open, read or write files.
+void use_files(nmt::Tag tag) {
+  const std::size_t size = os::allocation_granularity();
+  const auto placement = os::Placement::within(nullptr, reinterpret_cast<void*>(UINT32_MAX));
+  const auto pages = os::reserve(size, tag, {.placement = placement});
+  GUEST_CHECK(pages && os::release(*pages, size));
+  GUEST_CHECK(os::map(GUEST_PLUGIN, tag));
+  os::trim();
+}
+
+// A cancellation inside a call would unwind through noexcept functions, which ends the process.
+void calls_are_not_cancellation_points() {
+  bool finished = false;
+  std::thread([&] {
+    pthread_cancel(pthread_self());
+    use_pages_and_heap(nmt::tag("Cancelled"));
+    misuse_pages_and_heap(nmt::tag("Cancelled"));
+    use_files(nmt::tag("Cancelled"));
+    GUEST_CHECK(os::register_thread_stack(nmt::tag("Cancelled")));
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, nullptr);
+    finished = true;
+  }).join();
+  GUEST_CHECK(finished);
+}
+
+// As a profiler's or a collector's do, without SA_RESTART.
+void signals_do_not_fail_calls() {
+  static constinit std::atomic<int> handled = 0;
+  struct sigaction action {};
+  action.sa_handler = [](int /*number*/) { ++handled; };
+  sigaction(SIGUSR1, &action, nullptr);
+  std::atomic<bool> done = false;
+  const auto work = [&](const char* name) {
+    while (!done) {
+      use_pages_and_heap(nmt::tag(name));
+      use_files(nmt::tag(name));
+    }
+  };
+  std::array threads{std::thread(work, "First"), std::thread(work, "Second")};
+  while (handled < 300) {
+    for (std::thread& thread : threads) pthread_kill(thread.native_handle(), SIGUSR1);
+    usleep(50);
+  }
+  done = true;
+  for (std::thread& thread : threads) thread.join();
+}
+
 }  // namespace
 
 std::span<const Scenario> platform_scenarios() {
-  static constexpr std::array<Scenario, 8> scenarios{{
+  static constexpr std::array<Scenario, 10> scenarios{{
       {"NothingAppearsUnasked", nothing_appears_unasked},
       {"DescriptorsMayBeReused", descriptors_may_be_reused},
       {"HostMallocCanBeBuiltOnIt", host_malloc_can_be_built_on_it},
       {"WorksInTheChildOfABusyFork", works_in_child_of_busy_fork},
       {"SnapshotsWorkInTheChildOfABusyFork", snapshots_work_in_child_of_busy_fork},
+      {"CallsAreNotCancellationPoints", calls_are_not_cancellation_points},
+      {"SignalsDoNotFailCalls", signals_do_not_fail_calls},
       {"WorksInForkHandlers", works_in_fork_handlers},
       {"HostMayHoldItsLockAroundCalls", host_may_hold_its_lock_around_calls},
       {"OnlyAThreadsFirstStackQueryAllocates", only_first_stack_query_allocates},
   }};
   return scenarios;
+}
+
+void use_plugin_and_unload_it() {
+  void* plugin = dlopen(GUEST_PLUGIN, RTLD_NOW);
+  GUEST_CHECK(plugin != nullptr);
+  reinterpret_cast<void (*)()>(dlsym(plugin, "guest_use_library"))();
+  GUEST_CHECK(dlclose(plugin) == 0);
 }
 
 }  // namespace guest

@@ -42,6 +42,13 @@ std::span<const Scenario> platform_scenarios() {
   return scenarios;
 }
 
+void use_plugin_and_unload_it() {
+  HMODULE plugin = LoadLibraryA(GUEST_PLUGIN);
+  GUEST_CHECK(plugin != nullptr);
+  std::bit_cast<void (*)()>(GetProcAddress(plugin, "guest_use_library"))();
+  GUEST_CHECK(FreeLibrary(plugin) != 0);
+}
+
 void at_end_of_thread(void (*function)()) {
   // Made after the library's slots, so its callback runs after theirs.
   static const DWORD slot = FlsAlloc([](void* value) {

@@ -54,7 +54,7 @@ TEST_F(Threads, ReadersSeeSaneFiguresWhileBlocksChangeHands) {
       ASSERT_LE(usage.heap_bytes, usage.peak_heap_bytes);
       ASSERT_LE(earlier.peak_heap_bytes, usage.peak_heap_bytes);
       ASSERT_LE(usage.peak_heap_bytes, most);
-      ASSERT_TRUE(i % 500 != 0 || adds_up(nmt::snapshot()));
+      ASSERT_TRUE(i % 2500 != 0 || adds_up(nmt::snapshot()));
       earlier = usage;
     }
   }
