@@ -119,7 +119,7 @@ function regionColumns() {
     bytesColumn("Views", (region) => region.mapped),
     ...(data.process ? [resident] : []),
     {
-      title: "From",
+      title: data.regions.some(([, , , , stack]) => stack !== 0) ? "From" : "Kind",
       key: (region) => (region.stack === 0 ? kindOf(region) : originOf(region.stack).place),
       cell: (region) =>
         region.stack === 0 ? kindOf(region) : originCell(region.stack, kindOf(region)),

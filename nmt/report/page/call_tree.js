@@ -12,16 +12,30 @@
 const noStack = [[data.names.push("[no stack]") - 1, data.names.push("") - 1, 0, false]];
 
 /**
+ * From `main` to the line that asked for the memory. What lies outside is alike in every stack.
+ * @param {SourceLine[]} lines
+ */
+function ownLines(lines) {
+  const main = lines.findIndex(([name]) => data.names[name] === "main");
+  const own = main < 0 ? lines : lines.slice(0, main + 1);
+  const asker = own.findIndex(([, , , isPlumbing]) => !isPlumbing);
+  return asker < 0 ? own : own.slice(asker);
+}
+
+/**
  * @param {string[]} kinds
  * @param {boolean} live Otherwise, all that was ever allocated.
+ * @param {boolean} whole Otherwise, each stack's own lines.
  * @returns {Sample[]}
  */
-function samplesOf(kinds, live) {
+function samplesOf(kinds, live, whole) {
+  const shownLines = (/** @type {number} */ stack) =>
+    whole ? linesOf(stack) : ownLines(linesOf(stack));
   return data.sites
     .filter(([, kind]) => kinds.includes(kind))
     .map(([tag, , stack, now, ever, error]) => ({
       tag,
-      lines: data.stacks[stack].length === 0 ? noStack : linesOf(stack),
+      lines: data.stacks[stack].length === 0 ? noStack : shownLines(stack),
       size: live ? now : ever,
       error: live ? error : 0,
     }))

@@ -83,12 +83,15 @@ function linesOf(stack) {
 }
 
 /**
- * Who asked for the memory: the innermost line that is not a container's or an allocator's.
+ * Who asked for the memory: the innermost line that is not a container's, an allocator's or, having
+ * a file but no number, a runtime's built-in function's.
  * @param {number} stack
  */
 function originOf(stack) {
   const lines = linesOf(stack);
-  const line = lines.find(([, , , isPlumbing]) => !isPlumbing) ?? lines.at(0);
+  const own = lines.filter(([, , , isPlumbing]) => !isPlumbing);
+  const placed = own.find(([, file, number]) => number !== 0 || data.names[file] === "");
+  const line = placed ?? own.at(0) ?? lines.at(0);
   if (line === undefined) return { name: "[no stack]", place: "" };
   return { name: data.names[line[0]], place: placeOf(line) };
 }
@@ -101,5 +104,6 @@ function stackText(stack) {
 
 /** @param {SourceLine} line */
 function placeOf([, file, number]) {
-  return data.names[file] === "" ? "" : `${data.names[file].replace(/.*[/\\]/, "")}:${number}`;
+  const name = data.names[file].replace(/.*[/\\]/, "");
+  return name === "" || number === 0 ? name : `${name}:${number}`;
 }

@@ -8,6 +8,7 @@ class FlameGraph {
   graph = byId("flame-graph", HTMLElement);
   figure = byId("flame-figure", HTMLSelectElement);
   kind = byId("flame-kind", HTMLSelectElement);
+  whole = byId("flame-whole", HTMLInputElement);
   search = byId("flame-search", HTMLInputElement);
   root = new CallNode(null, "all", []);
   zoomed = this.root;
@@ -19,7 +20,7 @@ class FlameGraph {
       const kinds = option.value.split(" ");
       option.hidden = option.index > 0 && !data.sites.some(([, kind]) => kinds.includes(kind));
     }
-    for (const choice of [this.figure, this.kind])
+    for (const choice of [this.figure, this.kind, this.whole])
       choice.addEventListener("change", () => this.plant());
     this.search.addEventListener("input", () => this.highlight());
     this.graph.addEventListener("click", ({ target }) =>
@@ -33,7 +34,8 @@ class FlameGraph {
   }
 
   plant() {
-    const samples = samplesOf(this.kind.value.split(" "), this.figure.value === "live");
+    const live = this.figure.value === "live";
+    const samples = samplesOf(this.kind.value.split(" "), live, this.whole.checked);
     this.root = new CallNode(null, "all", samples);
     this.zoom(this.root);
   }

@@ -1,4 +1,4 @@
-/* exported bytes, count, percent, duration, sum, palette, otherColor, tagColor, tagLabel */
+/* exported bytes, count, counted, percent, duration, sum, palette, otherColor, tagColor, tagLabel */
 
 /** @param {number} amount */
 function bytes(amount) {
@@ -16,11 +16,20 @@ function count(number) {
 }
 
 /**
+ * @param {number} number
+ * @param {string} noun
+ */
+function counted(number, noun) {
+  return `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+}
+
+/**
  * @param {number} part
  * @param {number} whole
  */
 function percent(part, whole) {
-  return `${(whole === 0 ? 0 : (100 * part) / whole).toFixed(1)}%`;
+  const share = whole === 0 ? 0 : (100 * part) / whole;
+  return share > 0 && share < 0.05 ? "<0.1%" : `${share.toFixed(1)}%`;
 }
 
 /** @param {number} milliseconds */

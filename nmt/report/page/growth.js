@@ -7,9 +7,10 @@
  */
 function sparkline(places, values, color) {
   return painter(element("canvas", "sparkline"), (context, width, height) => {
-    const most = highest(values);
+    const least = values.reduce((one, other) => Math.min(one, other));
+    const scale = (height - 2) / (highest(values) - least);
     values.forEach((value, moment) =>
-      context.lineTo(places[moment] * width, height - 1 - (value / most) * (height - 2)),
+      context.lineTo(places[moment] * width, height - 1 - (value - least) * scale),
     );
     context.strokeStyle = color;
     context.lineWidth = 1.5;

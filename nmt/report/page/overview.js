@@ -32,9 +32,11 @@ function showFigures() {
   figures.append(
     figureCard("In use", bytes(used), limitNote(used, data.totalLimit, "pages, heap and arenas")),
     figureCard("Committed pages", bytes(total.committed), `of ${bytes(total.reserved)} reserved`),
-    figureCard("Heap", bytes(total.heap_bytes), `blocks: ${count(total.heap_blocks)}`),
-    figureCard("Arenas", bytes(total.arena_bytes), `arenas: ${count(total.arenas)}`),
+    figureCard("Heap", bytes(total.heap_bytes), counted(total.heap_blocks, "block")),
   );
+  if (total.arena_bytes > 0) {
+    figures.append(figureCard("Arenas", bytes(total.arena_bytes), counted(total.arenas, "arena")));
+  }
 }
 
 /**

@@ -63,7 +63,7 @@ function drawTimeline(context, width, height, { times, rss }, bands) {
   }
   for (const place of [0, 0.25, 0.5, 0.75, 1]) {
     context.textAlign = place === 0 ? "left" : place === 1 ? "right" : "center";
-    const label = duration(place * (times[times.length - 1] - times[0]));
+    const label = place === 0 ? "start" : duration(place * (times[times.length - 1] - times[0]));
     context.fillText(label, left + place * (width - left - right), height - 8);
   }
 

@@ -133,6 +133,18 @@ test("a call site is named past the standard library's frames", async () => {
   later.symbols[2].lines[0] = { function: "allocate", file: "/usr/include/c++/12/vector", line: 9 };
   await open(runtime(), later);
   assert.deepEqual(await texts("#grown-sites td:first-child"), ["parse.cc:90toy::parse()"]);
+  assert.equal(await frame("allocate").count(), 0);
+  await page.check("#flame-whole");
+  assert.equal(await frame("allocate").count(), 1);
+});
+
+test("a call site is named past a runtime's built-in function", async () => {
+  const later = runtimeAfter(1);
+  later.symbols[2].lines[0] = { function: "rep", file: "[C]", line: 0 };
+  await open(runtime(), later);
+  assert.deepEqual(await texts("#grown-sites td:first-child"), ["parse.cc:90toy::parse()"]);
+  await frame("rep").hover();
+  assert.match(await page.innerText("#tooltip"), /^rep\n\[C\]\n/);
 });
 
 test("two runs of a real process show the line that leaks", async () => {
@@ -141,6 +153,8 @@ test("two runs of a real process show the line that leaks", async () => {
   assert.match(site, /^host\.cc:\d+.*leak_a_mebibyte/);
   assert.deepEqual(figures, ["Parser", "+3.0 MiB"]);
   assert.equal((await texts(".figure b"))[1], "6.0 MiB");
+  assert.equal(await frame("main").count(), 1);
+  assert.equal(await frame("_start").count(), 0);
 });
 
 test("hostile names stay text", async () => {
