@@ -14,7 +14,9 @@ std::vector<std::string> frame_lines(const Stacks& stacks, FrameIndex frame) {
     line << '[' << base::Hex{stacks.table().frames[frame], 16} << "] "
          << base::Untrusted{source.function};
     if (has_offset) line << '+' << base::Hex{symbol.offset};
-    if (!source.file.empty()) line << ' ' << base::Untrusted{source.file} << ':' << source.line;
+    if (!source.file.empty()) {
+      line << ' ' << base::Untrusted{source_place(source.file, source.line)};
+    }
     if (const stacktrace::Module* module = stacks.module_of(frame)) {
       line << " in " << base::Untrusted{file_name_of(module->path)};
     }

@@ -43,6 +43,10 @@ bool is_plumbing(const stacktrace::SourceLine& line) {
   return line.function.starts_with("std::");
 }
 
+std::string source_place(std::string_view file, std::uint32_t line) {
+  return line == 0 ? std::string(file) : std::string(file) + ':' + std::to_string(line);
+}
+
 std::string_view file_name_of(std::string_view path) noexcept {
   const std::size_t separator = path.find_last_of("/\\");
   return separator == std::string_view::npos ? path : path.substr(separator + 1);

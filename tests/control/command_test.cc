@@ -92,6 +92,7 @@ TEST_F(Command, ExportsAndReadsItsOwnFiles) {
   nmt_output({"export", "later", "-o", "heap.pb.gz"});
   EXPECT_TRUE(contents_of("heap.pb.gz").starts_with("\x1f\x8b"));
   EXPECT_TRUE(nmt_output({"export", "later", "-f", "pprof"}) == contents_of("heap.pb.gz"));
+  expect_failure({"summary", "heap.pb.gz"}, 1, "Only JSON can be read back");
   expect_failure({"export", "later", "-o", "missing/out.html"}, 1, "cannot write missing/out.html");
   expect_failure({"export", "later", "later", "-o", "two.json"}, 2, "only the html format");
 }

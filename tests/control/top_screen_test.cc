@@ -21,14 +21,15 @@ TEST(TopScreen, RanksByGrowthAndGivesTheLatestRate) {
   const auto previous = with_heaps({{"Idle", 0}, {"Big", 3U << 30}, {"Freed", 100}, {"New", 1024}});
   auto now = with_heaps({{"Idle", 0}, {"Big", 3U << 30}, {"Freed", 0}, {"New", 4096}});
   now.tags[3].limit = 1 << 20;
-  const std::vector<SiteGrowth> sites = {
-      {"New",
-       nmt::MemoryKind::heap,
-       4096,
-       true,
-       {},
-       {{"allocate", "/usr/include/c++/12/vector", 1}, {"parse()", "C:\\src\\parser.cc", 40}}},
-      {"New", nmt::MemoryKind::pages, 10, false, {}, {}}};
+  const std::vector<SiteGrowth> sites = {{"New",
+                                          nmt::MemoryKind::heap,
+                                          4096,
+                                          true,
+                                          {},
+                                          {{"allocate", "/usr/include/c++/12/vector", 1},
+                                           {"rep", "[C]", 0},
+                                           {"parse()", "C:\\src\\parser.cc", 40}}},
+                                         {"New", nmt::MemoryKind::pages, 10, false, {}, {}}};
   EXPECT_EQ(top_screen({first, previous, now, 2}, 10, sites, std::nullopt),
             "Process 7, level summary, watched for 10.0 s\n"
             "\n"
@@ -40,6 +41,7 @@ TEST(TopScreen, RanksByGrowthAndGivesTheLatestRate) {
             "\n"
             "  GROWTH  CALL SITE\n"
             "  +4.0KB  New (heap, from samples)\n"
+            "            [C]  rep\n"
             "            parser.cc:40  parse()\n"
             "    +10B  New (pages)\n"
             "            no stack: `nmt set 7 level=detail` records them\n");

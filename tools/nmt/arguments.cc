@@ -51,7 +51,13 @@ nmt::Snapshot Arguments::snapshot_of(std::string_view name, Parts parts) const {
   if (const std::optional<Process> named = process_named(name)) return named->snapshot(parts);
   const os::Result<nmt::Snapshot> loaded = nmt::load_snapshot(os::control::path_named(name));
   if (loaded) return *loaded;
-  throw Failure(Exit::failed, nmt::escaped(name) + ": " + loaded.error().what);
+  std::string message = nmt::escaped(name) + ": " + loaded.error().what;
+  if (nmt::format_of_file(name).value_or(nmt::Format::json) != nmt::Format::json) {
+    message +=
+        "\nOnly JSON can be read back. Save it with `nmt export PID -o FILE.json`, or with "
+        "PAGELEDGER=report=FILE.json.";
+  }
+  throw Failure(Exit::failed, message);
 }
 
 }  // namespace pageledger::tool
