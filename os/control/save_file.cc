@@ -34,7 +34,10 @@ std::error_code save_file(const std::filesystem::path& file, std::string_view by
   std::error_code problem = pd_write_file(temporary, bytes, Opening::create_new);
   if (!problem && fs::exists(existing)) fs::permissions(temporary, existing.permissions(), ignored);
   if (!problem) fs::rename(temporary, file, problem);
-  if (problem) fs::remove(temporary, ignored);
+  if (problem) {
+    fs::permissions(temporary, fs::perms::owner_all, ignored);  // Windows keeps a read-only file
+    fs::remove(temporary, ignored);
+  }
   return problem;
 }
 

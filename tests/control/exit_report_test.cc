@@ -40,6 +40,16 @@ TEST_F(ExitReport, StaysWhereTheOptionWasSet) {
   EXPECT_EQ(files_in(), "later out.json");
 }
 
+// Windows refuses to replace it, and other systems do not.
+TEST_F(ExitReport, AReadOnlyFileLeavesNoTemporaryOneBehind) {
+  std::ofstream("out.summary") << "an earlier run's";
+  std::filesystem::permissions("out.summary", std::filesystem::perms::owner_read);
+  const bool refused = !Host("report=out.summary").finish().errors.empty();
+  EXPECT_EQ(files_in(), "out.summary");
+  EXPECT_HAS(contents_of("out.summary"), refused ? "an earlier run's" : "Total:");
+  std::filesystem::permissions("out.summary", std::filesystem::perms::owner_all);
+}
+
 TEST_F(ExitReport, AFailureIsOneLineAndLeavesTheExitCodeAlone) {
   std::filesystem::create_directory("folder.json");
   Host host("report=missing/out.json,report=folder.json,report=good.json");
