@@ -48,6 +48,16 @@ std::unique_ptr<PipeChannel> new_pipe_instance(void* security_descriptor, DWORD 
       pipe_buffer_size, 0, &security)));
 }
 
+// Null, with ERROR_ACCESS_DENIED, if the name is in use.
+std::unique_ptr<PipeChannel> first_pipe_instance(void* security_descriptor) {
+  // Wine 8 ignores the flag, and would let two servers share the name.
+  if (pipe_exists(GetCurrentProcessId())) {
+    SetLastError(ERROR_ACCESS_DENIED);
+    return nullptr;
+  }
+  return new_pipe_instance(security_descriptor, FILE_FLAG_FIRST_PIPE_INSTANCE);
+}
+
 class PipeEndpoint final : public Endpoint {
  public:
   PipeEndpoint(LocalBlock security, Handle bell, std::unique_ptr<PipeChannel> first) noexcept
@@ -102,7 +112,7 @@ Result<std::unique_ptr<Endpoint>> pd_open_endpoint() {
   if (security == nullptr) return failure(Errc::denied, "cannot find out the process's user");
   Handle bell = own(CreateEventW(nullptr, TRUE, FALSE, nullptr));
   if (bell == nullptr) return failure(Errc::io, "cannot make an event for the control endpoint");
-  auto first = new_pipe_instance(security.get(), FILE_FLAG_FIRST_PIPE_INSTANCE);
+  auto first = first_pipe_instance(security.get());
   if (first == nullptr && GetLastError() == ERROR_ACCESS_DENIED) {
     return failure(Errc::address_taken,
                    "another process, or another copy of the library, has the control pipe's name");

@@ -8,6 +8,11 @@ std::wstring pipe_name(std::uint32_t process_id) {
   return LR"(\\.\pipe\pageledger-)" + std::to_wstring(process_id);
 }
 
+bool pipe_exists(std::uint32_t process_id) {
+  return WaitNamedPipeW(pipe_name(process_id).c_str(), 1) != 0 ||
+         GetLastError() == ERROR_SEM_TIMEOUT;
+}
+
 std::unique_ptr<PipeChannel> PipeChannel::over(Handle pipe) {
   if (pipe == nullptr) return nullptr;
   std::unique_ptr<PipeChannel> channel(new PipeChannel);

@@ -25,6 +25,8 @@ inline Handle own(HANDLE handle) noexcept {
 inline constexpr DWORD pipe_buffer_size = 64 << 10;
 
 std::wstring pipe_name(std::uint32_t process_id);
+// Without connecting to it.
+bool pipe_exists(std::uint32_t process_id);
 
 class PipeChannel final : public Channel {
  public:

@@ -48,8 +48,7 @@ std::vector<Listener> find_listeners() {
   entry.dwSize = sizeof entry;
   for (BOOL more = Process32FirstW(processes.get(), &entry); more != 0;
        more = Process32NextW(processes.get(), &entry)) {
-    if (WaitNamedPipeW(pipe_name(entry.th32ProcessID).c_str(), 1) != 0 ||
-        GetLastError() == ERROR_SEM_TIMEOUT) {
+    if (os::control::pipe_exists(entry.th32ProcessID)) {
       listeners.push_back({entry.th32ProcessID, os::control::name_of(entry.szExeFile)});
     }
   }
