@@ -16,8 +16,9 @@ REPORTS = ("snapshot", "summary", "detail", "detail_diff", "json", "read_json", 
 REPORT_TIME = under(2000, "ms")
 # Ten times the size, with room for sorting, for caches and for buffers that double.
 LINEAR_GROWTH = at_most(20)
+MIB = 1 << 20
 # Below this, memory is a few pages and its growth is noise.
-LEAST_MEMORY = 1 << 20
+LEAST_MEMORY = MIB
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,8 @@ def add_report(table: Table, report: str, runner: Runner) -> None:
     table.add(f"report/{report}",
               *(number(figures["cpu_time"]) for figures in (small, large)),
               REPORT_TIME.verdict(large["cpu_time"]),
-              *(f"{figures['peak_bytes'] / (1 << 20):.1f}" for figures in (small, large)),
+              *(f"{figures['peak_bytes'] / MIB:.1f}" for figures in (small, large)),
+              f"{large['output_bytes'] / MIB:.1f}" if "output_bytes" in large else "",
               f"{time_growth:.1f}, {memory_growth:.1f}",
               LINEAR_GROWTH.verdict(max(time_growth, memory_growth)))
 
@@ -107,7 +109,7 @@ def print_scaling(settings: Settings) -> int:
     for measure in measures:
         add_measure(table, measure, runner)
     table = Table("Reports, with 10,000 and 100,000 regions and call sites", "row", "ms, 10,000",
-                  "ms, 100,000", REPORT_TIME.text, "MiB, 10,000", "MiB, 100,000",
+                  "ms, 100,000", REPORT_TIME.text, "MiB, 10,000", "MiB, 100,000", "MiB written",
                   "growth of time, memory", LINEAR_GROWTH.text)
     for report in reports:
         add_report(table, report, runner)

@@ -9,16 +9,11 @@
 #include <cstdint>
 #include <string>
 
+#include "indirect.h"
 #include "peers/hotspot.h"
 #include "peers/turns.h"
 
 namespace bench {
-
-template <class Function>
-Function* indirect(Function* function) {
-  Function* volatile unknown_to_the_compiler = function;
-  return unknown_to_the_compiler;
-}
 
 // A function of the C library, or of an allocator in LD_PRELOAD.
 template <class Function>

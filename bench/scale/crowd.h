@@ -5,7 +5,7 @@
 
 namespace bench {
 
-// Adds regions and heap blocks, each pair with a stack of its own, until there are `count` of each.
+// Adds regions and heap blocks until there are `count` of each. Each block has a stack of its own.
 // They stay, since call sites do; so does the level `detail`.
 void grow_crowd(std::size_t count);
 
