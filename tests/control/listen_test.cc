@@ -48,6 +48,17 @@ TEST_F(Listen, ThreadsMayRaceToStartAndStop) {
   EXPECT_HAS(answer_to("audit"), "is not listening");
 }
 
+TEST_F(Listen, TopAndRecordWaitForAProcessThatIsStarting) {
+  for (const char* subcommand : {"top", "record"}) {
+    Child command({NMT_COMMAND, subcommand, std::to_string(base::process_id()), "-n1", "-i10ms"},
+                  std::nullopt);
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    ASSERT_TRUE(os::listen());
+    EXPECT_EQ(command.finish().code, 0) << command.finish().errors;
+    os::stop_listening();
+  }
+}
+
 TEST_F(Listen, ABadRequestGetsItsCause) {
   ASSERT_TRUE(os::listen());
   EXPECT_HAS(answer_to("dance\x1b"), R"(does not know the request "dance\x1b")");

@@ -90,6 +90,7 @@ void run_export(const Arguments& arguments) {
 
 void run_record(const Arguments& arguments) {
   const Process process = arguments.process();
+  process.let_it_start();
   const std::string id = std::to_string(process.id);
   const fs::path folder = path_named(arguments.output.empty() ? "nmt-" + id : arguments.output);
   repeat(arguments.interval_or(10), arguments.count, [&] {

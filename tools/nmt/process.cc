@@ -89,6 +89,16 @@ std::unique_ptr<control::Channel> Process::connect() const {
   }
 }
 
+void Process::let_it_start() const {
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(2);
+  while (std::chrono::steady_clock::now() < deadline) {
+    const Connection connection = try_to_connect(id);
+    const Obstacle* obstacle = std::get_if<Obstacle>(&connection);
+    if (obstacle == nullptr || *obstacle != Obstacle::not_listening) return;
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  }
+}
+
 std::string Process::ask(std::string_view verb, std::string body) const {
   const std::string request = control::encode({std::string(verb), std::move(body)});
   if (request.size() > control::max_request_size) {

@@ -28,6 +28,8 @@ struct Process {
   std::chrono::milliseconds timeout = std::chrono::seconds(30);  // of silence
 
   std::unique_ptr<os::control::Channel> connect() const;
+  // Gives it a moment to begin listening, as after `PAGELEDGER=listen ./runtime &`.
+  void let_it_start() const;
   // The body of the reply.
   std::string ask(std::string_view verb, std::string body = {}) const;
   // For the verbs whose reply is a snapshot.

@@ -55,6 +55,7 @@ struct Reading {
 
 void run_top(const Arguments& arguments) {
   const Process process = arguments.process();
+  process.let_it_start();
   std::optional<Reading> first;
   Reading previous;
   FrameNames names;
