@@ -165,7 +165,7 @@ struct SnapshotData {
 
 struct SnapshotAccess {
   static Snapshot wrap(SnapshotData data);
-  static const SnapshotData& data(const Snapshot& snapshot) noexcept;
+  static const SnapshotData& data(const Snapshot& snapshot);
 };
 
 }  // namespace pageledger::nmt

@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/immortal.h"
 #include "nmt/snapshot_data.h"
 
 namespace pageledger::nmt {
@@ -23,10 +22,10 @@ Snapshot SnapshotAccess::wrap(SnapshotData data) {
   return snapshot;
 }
 
-const SnapshotData& SnapshotAccess::data(const Snapshot& snapshot) noexcept {
-  static constinit base::Immortal<SnapshotData> storage;
-  static const SnapshotData& empty = *storage;
-  return snapshot.data_ != nullptr ? *snapshot.data_ : empty;
+const SnapshotData& SnapshotAccess::data(const Snapshot& snapshot) {
+  if (snapshot.data_ != nullptr) return *snapshot.data_;
+  static const SnapshotData* const empty = new SnapshotData;  // a report may be written at exit
+  return *empty;
 }
 
 Usage Snapshot::usage(Tag tag) const noexcept {

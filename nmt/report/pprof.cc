@@ -46,6 +46,16 @@ enum class LocationField : FieldNumber { id = 1, mapping_id, address, line };
 enum class LineField : FieldNumber { function_id = 1, line };
 enum class FunctionField : FieldNumber { id = 1, name, system_name, filename };
 
+// pbf_builder's own constructor for this allocates and is noexcept, so it would end the process
+// when memory runs out.
+template <class Field>
+struct Submessage : pbf_builder<Field> {
+  template <class ParentField>
+  Submessage(pbf_builder<ParentField>& parent, ParentField field) {
+    protozero::pbf_writer(parent, static_cast<FieldNumber>(field)).swap(*this);
+  }
+};
+
 // Ids start at 1, so a frame's or a module's is its index plus one.
 class Profile {
  public:
@@ -79,7 +89,7 @@ class Profile {
   std::uint64_t empty_stack_location() const { return stacks_.symbols().size() + 1; }
 
   void write_value_type(ProfileField field, std::string_view type, std::string_view unit) {
-    pbf_builder<ValueTypeField> value_type(profile_, field);
+    Submessage<ValueTypeField> value_type(profile_, field);
     value_type.add_int64(ValueTypeField::type, string(type));
     value_type.add_int64(ValueTypeField::unit, string(unit));
   }
@@ -99,7 +109,7 @@ class Profile {
   }
 
   void write_label(pbf_builder<SampleField>& sample, std::string_view key, std::string_view value) {
-    pbf_builder<LabelField> label(sample, SampleField::label);
+    Submessage<LabelField> label(sample, SampleField::label);
     label.add_int64(LabelField::key, string(key));
     label.add_int64(LabelField::str, string(value, tag_escaping));
   }
@@ -109,7 +119,7 @@ class Profile {
     for (const FrameIndex frame : stacks_.frames_of(site.stack)) locations.push_back(frame + 1);
     if (locations.empty()) locations.push_back(empty_stack_location());
     const std::array values{site.allocated_blocks, site.allocated_bytes, site.blocks, site.bytes};
-    pbf_builder<SampleField> sample(profile_, ProfileField::sample);
+    Submessage<SampleField> sample(profile_, ProfileField::sample);
     sample.add_packed_uint64(SampleField::location_id, locations.begin(), locations.end());
     sample.add_packed_uint64(SampleField::value, values.begin(), values.end());
     write_label(sample, "tag", data_.tags[site.tag].name);
@@ -124,7 +134,7 @@ class Profile {
       if (symbol.module && !symbol.lines.empty()) has_symbols[*symbol.module] = true;
     }
     for (std::size_t index = 0; index < modules.size(); ++index) {
-      pbf_builder<MappingField> mapping(profile_, ProfileField::mapping);
+      Submessage<MappingField> mapping(profile_, ProfileField::mapping);
       mapping.add_uint64(MappingField::id, index + 1);
       mapping.add_uint64(MappingField::memory_start, modules[index].range.begin);
       mapping.add_uint64(MappingField::memory_limit, modules[index].range.end);
@@ -143,14 +153,14 @@ class Profile {
     const std::uint32_t number =
         function_numbers_({reinterpret_cast<const char*>(&function), sizeof function});
     if (number == functions_.size()) functions_.push_back(function);
-    pbf_builder<LineField> line(location, LocationField::line);
+    Submessage<LineField> line(location, LocationField::line);
     line.add_uint64(LineField::function_id, number + 1);
     line.add_int64(LineField::line, source.line);
   }
 
   void write_location(FrameIndex frame) {
     const stacktrace::Symbol& symbol = stacks_.symbols()[frame];
-    pbf_builder<LocationField> location(profile_, ProfileField::location);
+    Submessage<LocationField> location(profile_, ProfileField::location);
     location.add_uint64(LocationField::id, frame + 1);
     if (symbol.module) location.add_uint64(LocationField::mapping_id, *symbol.module + 1);
     if (!symbol.from_runtime) {
@@ -161,14 +171,14 @@ class Profile {
   }
 
   void write_empty_stack_location() {
-    pbf_builder<LocationField> location(profile_, ProfileField::location);
+    Submessage<LocationField> location(profile_, ProfileField::location);
     location.add_uint64(LocationField::id, empty_stack_location());
     write_line(location, {std::string(no_stack_name), "", 0});
   }
 
   void write_functions() {
     for (std::size_t index = 0; index < functions_.size(); ++index) {
-      pbf_builder<FunctionField> function(profile_, ProfileField::function);
+      Submessage<FunctionField> function(profile_, ProfileField::function);
       function.add_uint64(FunctionField::id, index + 1);
       function.add_int64(FunctionField::name, functions_[index].name);
       function.add_int64(FunctionField::system_name, functions_[index].name);

@@ -13,8 +13,9 @@ namespace {
 thread_local long allocations_left = -1;  // no bound while negative
 
 // Runs `call` with room for no allocation, then for more and more, until it succeeds.
-void expect_out_of_memory_at_first(const std::function<pageledger_status()>& call) {
-  for (long room = 0;; room += 1 + room / 8) {
+void expect_out_of_memory_at_first(const std::function<pageledger_status()>& call,
+                                   long growth_percent = 12) {
+  for (long room = 0;; room += 1 + room * growth_percent / 100) {
     allocations_left = room;
     const pageledger_status status = call();
     allocations_left = -1;
@@ -27,14 +28,21 @@ TEST(CExceptions, AFailedNewIsOutOfMemory) {
   if (PAGELEDGER_ASAN || PAGELEDGER_TSAN) GTEST_SKIP() << "the sanitizer has an operator new";
   const pageledger_tag tag = pageledger_tag_named("A tag whose name is no small string");
   pageledger_stack stack{sizeof stack, nullptr, nullptr, 0};
+  ASSERT_EQ(pageledger_configure("level=detail").code, PAGELEDGER_OK);
   ASSERT_EQ(pageledger_allocate_stack(1, 1, tag, &stack).code, PAGELEDGER_OK);
+  ASSERT_EQ(pageledger_configure("level=summary").code, PAGELEDGER_OK);
   pageledger_snapshot* snapshot = nullptr;
   pageledger_text text{};
   std::size_t count = 0;
 
   expect_out_of_memory_at_first([&] { return pageledger_audit(nullptr, nullptr, &count); });
-  expect_out_of_memory_at_first([&] { return pageledger_describe(stack.low, &text); });
   expect_out_of_memory_at_first([&] { return pageledger_inspect(&snapshot); });
+  // Each try of these two looks names up, which is slow. A parsed snapshot has them already.
+  expect_out_of_memory_at_first([&] { return pageledger_describe(stack.low, &text); }, 300);
+  expect_out_of_memory_at_first(
+      [&] { return pageledger_report(snapshot, PAGELEDGER_FORMAT_JSON, {}, &text); }, 300);
+  expect_out_of_memory_at_first(
+      [&] { return pageledger_parse_snapshot(text.data, text.size, &snapshot); });
   for (pageledger_format format = PAGELEDGER_FORMAT_MAP + 1; format-- > 0;) {
     expect_out_of_memory_at_first([&] { return pageledger_report(snapshot, format, {}, &text); });
   }
@@ -42,9 +50,6 @@ TEST(CExceptions, AFailedNewIsOutOfMemory) {
   expect_out_of_memory_at_first([&] {
     return pageledger_report_diff(nullptr, snapshot, PAGELEDGER_FORMAT_DETAIL, nullptr, &text);
   });
-  ASSERT_EQ(pageledger_report(snapshot, PAGELEDGER_FORMAT_JSON, {}, &text).code, PAGELEDGER_OK);
-  expect_out_of_memory_at_first(
-      [&] { return pageledger_parse_snapshot(text.data, text.size, &snapshot); });
   EXPECT_EQ(pageledger_release_stack(&stack).code, PAGELEDGER_OK);
 
   pageledger_view* view = nullptr;
