@@ -3,6 +3,11 @@ pageledger_glob_sources(capi_tests *.c)
 set_target_properties(capi_tests PROPERTIES C_STANDARD 11 C_EXTENSIONS OFF)
 target_link_libraries(capi_tests PRIVATE pageledger_test_support)
 
+if(WIN32 AND BUILD_SHARED_LIBS)
+  add_dependencies(capi_tests pageledger)
+endif()
+target_compile_definitions(capi_tests PRIVATE LIBRARY_FILE="$<TARGET_FILE_NAME:pageledger>")
+
 # Python can load neither another system's library nor one that needs a sanitizer's runtime.
 if(NOT WIN32 AND NOT CMAKE_CROSSCOMPILING AND NOT PAGELEDGER_SANITIZE)
   add_library(late_loaded MODULE)
