@@ -34,7 +34,7 @@ class Model {
 
  private:
   static constexpr std::size_t tag_count = 4;
-  static constexpr Place place_count = 100;
+  static constexpr Place place_count = 16;
 
   struct Account {
     void add(std::size_t size);
