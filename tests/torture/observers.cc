@@ -26,6 +26,13 @@ const char* pick_option(test::Random& random) {
                       "sample=512k", "sample=off", "depth=4", "depth=16"});
 }
 
+// Seldom one with symbols, which are slow.
+nmt::Format pick_format(test::Random& random) {
+  using Format = nmt::Format;
+  if (random.one_in(10)) return random.pick({Format::detail, Format::pprof, Format::html});
+  return random.pick({Format::summary, Format::openmetrics});
+}
+
 void check_usage(const nmt::Usage& usage) {
   constexpr std::uint64_t absurd = std::uint64_t{1} << 40;
   require(usage.reserved < absurd && usage.committed < absurd && usage.heap_bytes < absurd &&
@@ -89,7 +96,8 @@ void observe_directly(test::Random& random) {
     case 1:
       return check_snapshot(os::inspect());
     case 2:
-      return require(!nmt::report(nmt::snapshot()).empty(), "the report is empty");
+      return require(!nmt::report(nmt::snapshot(), pick_format(random)).empty(),
+                     "the report is empty");
     case 3:
       return describe_some_region(random);
     case 4:
@@ -102,7 +110,7 @@ void observe_directly(test::Random& random) {
   }
 }
 
-void observe_as_client(test::Random& random) {
+void observe_as_client(test::Random& random, bool may_list_mappings) {
   namespace verb = os::control::verb;
   const tool::Process self{base::process_id(), patience / 2};
   switch (random.below(6)) {
@@ -115,11 +123,12 @@ void observe_as_client(test::Random& random) {
       self.ask(verb::set, pick_option(random));
       return;
     case 2:
+      if (!may_list_mappings) return;
       self.ask(verb::take_baseline);
       return check_snapshot(self.baseline({}));
     default:
-      return check_snapshot(
-          self.snapshot({.resident = random.one_in(4), .sites = random.one_in(4)}));
+      return check_snapshot(self.snapshot(
+          {.resident = may_list_mappings && random.one_in(4), .sites = random.one_in(4)}));
   }
 }
 

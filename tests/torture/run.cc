@@ -76,6 +76,7 @@ void Run::round(std::chrono::milliseconds time) {
   test::must(os::listen());
   test::Random observer_random(random_.next());
   test::Random client_random(random_.next());
+  const auto wanted = static_cast<Hardship::Kind>(rounds_++ % Hardship::kind_count);
   {
     Crew crew;
     for (Worker& worker : workers_) {
@@ -83,20 +84,22 @@ void Run::round(std::chrono::milliseconds time) {
           worker.name(), [] { test::must(os::register_thread_stack(worker_stack_tag())); },
           [&worker] { worker.step(); });
     }
-    const auto add_observer = [&](const char* name, void (*observe)(test::Random&),
-                                  test::Random& random, std::uint64_t& count) {
+    const auto add_observer = [&](const char* name, const std::function<void()>& observe) {
       crew.add(
           name, [] {},
-          [observe, &random, &count] {
-            observe(random);
-            ++count;
+          [observe] {
+            observe();
             std::this_thread::sleep_for(std::chrono::milliseconds(2));
           });
     };
-    add_observer("the observer", observe_directly, observer_random, observations_);
-    add_observer("the nmt client", observe_as_client, client_random, requests_);
-
-    const auto wanted = static_cast<Hardship::Kind>(rounds_++ % Hardship::kind_count);
+    add_observer("the observer", [&] {
+      observe_directly(observer_random);
+      ++observations_;
+    });
+    add_observer("the nmt client", [&] {
+      observe_as_client(client_random, wanted != Hardship::Kind::mappings);
+      ++requests_;
+    });
     {
       const Hardship hardship(wanted, random_);
       ++hardships_[static_cast<std::size_t>(hardship.kind())];

@@ -15,7 +15,7 @@
 namespace pageledger::torture {
 namespace {
 
-constexpr int heap_calls_per_step = 40;
+constexpr std::size_t heap_calls_per_step = 40;
 
 bool succeeded_unless_scarce(const os::Status& status, bool scarce) {
   if (status) return true;
@@ -53,8 +53,10 @@ bool Worker::scarce() {
 
 void Worker::step() {
   pages_.step();
-  for (int call = 0; call < heap_calls_per_step; ++call) heap_.step(scarce());
-  heap_calls += heap_calls_per_step;
+  // A page call and its checks take as long as hundreds of heap calls, which must overlap too.
+  const std::size_t burst = heap_calls_per_step * (random_.one_in(10) ? 100 : 1);
+  for (std::size_t call = 0; call < burst; ++call) heap_.step(scarce());
+  heap_calls += burst;
   if (random_.one_in(30)) receive_visitor();
   if (!sanitized && random_.one_in(200)) fork();
 }
@@ -64,7 +66,7 @@ void Worker::receive_visitor() {
   HeapUser heap(exchange_, random_.next());
   const auto visit = [&] {
     guard_own_stack(pages_.circumstances().kernel_is_short);
-    for (int call = 0; call < heap_calls_per_step; ++call) heap.step(scarce());
+    for (std::size_t call = 0; call < heap_calls_per_step; ++call) heap.step(scarce());
   };
   try {
     std::thread([&] { or_give_up(name_ + "'s visitor", visit); }).join();
@@ -87,7 +89,7 @@ void Worker::fork() {
     Exchange exchange;
     HeapUser heap(exchange, random_.next());
     const nmt::Usage before = nmt::usage(heap_tag(heap_tag_count - 1));
-    for (int call = 0; call < 10 * heap_calls_per_step; ++call) heap.step(scarce());
+    for (std::size_t call = 0; call < 10 * heap_calls_per_step; ++call) heap.step(scarce());
     HeapFigures own;
     heap.add_to(own);
     exchange.add_to(own);

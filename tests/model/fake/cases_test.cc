@@ -1,4 +1,5 @@
-// What a build machine has not got, or will not do without a change to its settings.
+// Single cases that a real kernel will not show: features that a build machine lacks, and refusals
+// at just the wrong moment.
 #include <gtest/gtest.h>
 
 #include <optional>
@@ -220,6 +221,17 @@ TEST_F(OnFakeKernel, AViewOverChargedAndUnchargedPagesIsUnmappedWhole) {
   }
   EXPECT_FALSE(page_at(address).uncharged);
   EXPECT_TRUE(page_at(address + pages(1)).uncharged);
+}
+
+TEST_F(OnFakeKernel, AMisalignedAllocationThatCannotBeFreedIsLikeAnyOtherTakenAddress) {
+  boot(old_windows());
+  const std::size_t large = os::capabilities().large_page_sizes[0];
+  std::byte* first = reserve(pages(1));
+  machine_->begin_call({.first = 2});
+  EXPECT_TRUE(test::failed(os::reserve(large, tag_, {.alignment = large}), Errc::out_of_memory));
+  const os::LargePageOptions over_it{.placement = os::Placement::exactly(first + large)};
+  EXPECT_TRUE(test::failed(os::reserve_large(large, tag_, over_it), Errc::address_taken));
+  machine_->end_call();
 }
 
 }  // namespace
