@@ -90,14 +90,19 @@ Result<LargePages> reserve_explicit_pages(NewPages wanted, std::size_t page) noe
   return error;
 }
 
-Result<LargePages> reserve_next_best_pages(NewPages wanted) noexcept {
+Result<LargePages> reserve_next_best_pages(const NewPages& wanted) noexcept {
   const std::size_t huge = pd_capabilities().transparent_huge_page_size;
   bool transparent = huge != 0 && wanted.fit.size >= huge;
   if (wanted.placement.kind == Placement::Kind::exactly) {
     transparent = transparent && base::is_aligned(base::address_of(wanted.placement.low), huge);
   }
-  if (transparent) wanted.fit.alignment = std::max(wanted.fit.alignment, huge);
-  const Result<Range> range = reserve_pages(wanted);
+  NewPages aligned = wanted;
+  if (transparent) aligned.fit.alignment = std::max(wanted.fit.alignment, huge);
+  Result<Range> range = reserve_pages(aligned);
+  if (transparent && !range && range.error().code == Errc::address_taken) {
+    transparent = false;
+    range = reserve_pages(wanted);
+  }
   if (!range) return range.error();
   if (transparent && advise_pages(*range, Advice::huge_pages)) {
     return LargePages{range->pointer(), LargePages::Kind::transparent, huge};

@@ -105,6 +105,18 @@ TEST_F(OnFakeKernel, LargePagesFallBackToTransparentOnesAndThenToOrdinaryOnes) {
   EXPECT_TRUE(holds(tag_, huge, huge));
 }
 
+TEST_F(OnFakeKernel, LargePagesFallBackToOrdinaryOnesWhereTransparentOnesHaveNoRoom) {
+  Personality personality = new_linux();
+  personality.large_page_pool = 0;
+  boot(personality);
+  const std::size_t huge = os::capabilities().transparent_huge_page_size;
+  std::byte* low = machine_->playground().pointer() + huge / 2;
+  const os::LargePages granted =
+      reserve_large(huge, {.placement = os::Placement::within(low, low + huge)});
+  EXPECT_EQ(granted.kind, Granted::ordinary);
+  EXPECT_EQ(granted.address, low);
+}
+
 TEST_F(OnFakeKernel, TheNodeOfAReservationReachesTheKernel) {
   for (const Personality& personality : {new_linux(), new_windows(), old_windows()}) {
     boot(personality);
