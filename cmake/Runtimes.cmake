@@ -71,8 +71,8 @@ foreach(name IN LISTS PAGELEDGER_MISSING_RUNTIMES)
   message(STATUS "There is no ${name} for this target: its adapter's example and tests are left out")
 endforeach()
 
-# For code that runs on Boost's fibers. It does not tell TSan of its switches, so TSan would pile
-# the calls of all fibers on one shadow stack, and overrun it.
+# For code that would overrun TSan's shadow stack: recursion without end, and Boost's fibers, whose
+# switches TSan is not told of, so that it piles up the calls of them all.
 if(PAGELEDGER_SANITIZE MATCHES thread)
-  set(PAGELEDGER_FIBER_OPTIONS -fno-sanitize=thread)
+  set(PAGELEDGER_DEEP_STACK_OPTIONS -fno-sanitize=thread)
 endif()

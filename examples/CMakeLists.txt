@@ -13,6 +13,7 @@ target_link_libraries(overflow_handler PRIVATE pageledger::pageledger)
 
 pageledger_add_example(example_overflow overflow/main.cc)
 target_link_libraries(example_overflow PRIVATE overflow_handler Threads::Threads)
+target_compile_options(example_overflow PRIVATE ${PAGELEDGER_DEEP_STACK_OPTIONS})
 
 foreach(name IN LISTS PAGELEDGER_RUNTIMES)
   pageledger_add_example(example_${name} ${name}.cc)
@@ -21,7 +22,7 @@ endforeach()
 
 if(TARGET example_boost_context)
   target_link_libraries(example_boost_context PRIVATE overflow_handler)
-  target_compile_options(example_boost_context PRIVATE ${PAGELEDGER_FIBER_OPTIONS})
+  target_compile_options(example_boost_context PRIVATE ${PAGELEDGER_DEEP_STACK_OPTIONS})
 endif()
 
 if(TARGET runtime::lua)

@@ -8,6 +8,6 @@ foreach(name IN LISTS PAGELEDGER_MISSING_RUNTIMES)
   set_source_files_properties(${name}_test.cc ${PAGELEDGER_PLATFORM}/${name}_fork_test.cc
                               PROPERTIES HEADER_FILE_ONLY ON)
 endforeach()
-if(PAGELEDGER_FIBER_OPTIONS)
-  set_source_files_properties(boost_context_test.cc PROPERTIES COMPILE_OPTIONS ${PAGELEDGER_FIBER_OPTIONS})
+if(PAGELEDGER_DEEP_STACK_OPTIONS)
+  set_source_files_properties(boost_context_test.cc PROPERTIES COMPILE_OPTIONS ${PAGELEDGER_DEEP_STACK_OPTIONS})
 endif()

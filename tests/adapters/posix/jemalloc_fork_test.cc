@@ -10,6 +10,11 @@
 #include "tests/support/results.h"
 #include "tests/support/sizes.h"
 
+// jemalloc holds more locks across a fork than TSan's deadlock detector has room for.
+extern "C" [[gnu::visibility("default")]] const char* __tsan_default_options() {
+  return "detect_deadlocks=0";
+}
+
 namespace pageledger::test {
 namespace {
 
