@@ -5,7 +5,7 @@ project(benchmarks C CXX)
 find_package(pageledger CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 
-set(pageledger_SOURCE_DIR ${CMAKE_CURRENT_SOURCE_DIR}/../..)
+cmake_path(SET pageledger_SOURCE_DIR NORMALIZE ${CMAKE_CURRENT_SOURCE_DIR}/../..)
 include(../../cmake/Targets.cmake)
 include(../../cmake/Runtimes.cmake)
 set(PAGELEDGER_BENCHMARKS ON)
