@@ -13,7 +13,7 @@ namespace pageledger::base {
 // and to 64 when their size is a multiple of 64. They are not zeroed.
 class Pool {
  public:
-  // What two inserts into the deepest B-tree can need, and what a few such updates can.
+  // What one update of the deepest IntervalMap can need, and what a few can.
   static constexpr std::size_t one_update = std::size_t{6} << 10;
   static constexpr std::size_t several_updates = std::size_t{16} << 10;
 

@@ -57,15 +57,6 @@ function(pageledger_add_folders)
   pageledger_glob_sources(pageledger_objects ${patterns})
 endfunction()
 
-# Unoptimized, Abseil's B-tree makes a page call many times slower, so the files that hold one
-# are optimized in a debug build too.
-function(pageledger_always_optimize)
-  if(NOT MSVC)
-    set_source_files_properties(${ARGN} TARGET_DIRECTORY pageledger_objects
-                                PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Debug>:-O1>)
-  endif()
-endfunction()
-
 # Adds each folder just below the calling one that has a CMakeLists.txt.
 function(pageledger_add_subfolders)
   file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt)

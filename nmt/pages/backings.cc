@@ -67,11 +67,12 @@ void set_backing_state(Backing backing, base::Range offsets, BackingState state)
 }
 
 void close_backing(Backing backing) noexcept {
-  const OpenBacking* entry = find_backing(backing);
+  OpenBacking* entry = find_backing(backing);
   if (entry == nullptr) return;
   entry->states.for_each([&](const auto& run) {
     count_pages(entry->facts.tag, {.committed = -static_cast<std::int64_t>(run.range.size())});
   });
+  entry->states.clear();
   backing_table->open.erase(backing);
 }
 

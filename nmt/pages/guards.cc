@@ -5,7 +5,6 @@
 #include <array>
 #include <atomic>
 
-#include "base/immortal.h"
 #include "base/system.h"
 #include "nmt/anomaly.h"
 #include "nmt/pages/interval_map.h"
@@ -27,7 +26,7 @@ GuardOwner guard_owner_of(Attributes attributes) noexcept {
 }
 
 struct GuardCopy {
-  base::Immortal<PooledIntervalMap<GuardOwner>> map;
+  PooledIntervalMap<GuardOwner> map;
   std::atomic<std::uint32_t> readers = 0;
 };
 
@@ -43,7 +42,7 @@ std::optional<IndexedGuard> find_indexed_guard(std::uintptr_t address) noexcept 
       --copy->readers;
       continue;
     }
-    const auto entry = copy->map->find(address);
+    const auto entry = copy->map.find(address);
     --copy->readers;
     if (entry.value.present) return IndexedGuard{entry.range, entry.value.tag};
     break;
@@ -52,14 +51,12 @@ std::optional<IndexedGuard> find_indexed_guard(std::uintptr_t address) noexcept 
 }
 
 void open_guard_index() noexcept {
-  if (active_guards != nullptr) return;
-  for (GuardCopy& copy : guard_copies) copy.map->clear();  // makes them before a reader can come
-  active_guards = guard_copies.data();
+  if (active_guards == nullptr) active_guards = guard_copies.data();
 }
 
 bool prepare_guard_index(std::size_t bytes) noexcept {
   return active_guards.load(std::memory_order_relaxed) == nullptr ||
-         (guard_copies[0].map->prepare(bytes) && guard_copies[1].map->prepare(bytes));
+         (guard_copies[0].map.prepare(bytes) && guard_copies[1].map.prepare(bytes));
 }
 
 void update_guard_index(base::Range range, Attributes old, Attributes fresh) noexcept {
@@ -72,10 +69,10 @@ void update_guard_index(base::Range range, Attributes old, Attributes fresh) noe
   }
   GuardCopy& busy = *active_guards;
   GuardCopy& idle = guard_copies[&busy == guard_copies.data() ? 1 : 0];
-  idle.map->assign(range, owner);
+  idle.map.assign(range, owner);
   active_guards = &idle;
   while (busy.readers != 0 && !base::other_threads_were_killed()) base::yield_thread();
-  busy.map->assign(range, owner);
+  busy.map.assign(range, owner);
 }
 
 void forget_guard_readers_after_fork() noexcept {

@@ -1,21 +1,18 @@
 // A value for every address, stored as the places where it changes.
 #pragma once
 
-#include <absl/container/btree_set.h>
-
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <iterator>
-#include <type_traits>
 
 #include "base/pool.h"
 #include "base/range.h"
+#include "nmt/pages/boundary_tree.h"
 
 namespace pageledger::nmt {
 
-// Addresses start out with the default Value, and equal neighbours are always one interval. An
-// empty map holds no memory. Its owner's lock guards it.
+// Addresses start out with the default Value, and equal neighbours are always one interval. Its
+// owner's lock guards it, and only `clear` gives all its memory back.
 template <class Value>
 class IntervalMap {
  public:
@@ -24,173 +21,142 @@ class IntervalMap {
     Value value;
   };
 
-  explicit IntervalMap(base::Pool& pool) noexcept
-      : boundaries_(Before{}, base::PoolAllocator<Boundary>(pool)) {}
+  constexpr explicit IntervalMap(base::Pool& pool) noexcept : boundaries_(pool) {}
 
   std::size_t size() const noexcept { return boundaries_.size(); }
 
   // The interval that holds an address. It writes nothing, so readers may share the map.
   Entry find(std::uintptr_t address) const noexcept {
-    return entry_before(boundaries_.upper_bound(address));
+    return entry_before(boundaries_.first_after(address));
   }
 
-  // The same, but with no search near the last lookup or update.
+  // The same, but quicker near the last lookup or update, where the next page call often is.
   Entry at(std::uintptr_t address) noexcept {
-    cursor_ = first_after(address);
-    const Entry entry = entry_before(cursor_);
-    near_cursor_ = entry.range;
-    return entry;
+    cursor_ = boundaries_.first_after(address, cursor_);
+    return entry_before(cursor_);
   }
 
   // Gives each interval's part of `range` the value `change(part, old)`, in one search and one
   // pass. The pool must have been prepared.
-  //
-  // The boundaries from range.begin to range.end are read in order and their slots are written
-  // over with the new ones, which number at most two more. So only the difference is inserted or
-  // erased, and moving a boundary, the common case, does not touch the tree's shape.
   template <class Change>
   void rewrite(base::Range range, Change change) noexcept {
-    if (range.empty()) return;
-    Iterator unread = first_after(range.begin);
-    Output output{.slot = unread};
-    Value old = output.last = value_before(unread);
-    if (unread != boundaries_.begin() && std::prev(unread)->start == range.begin) {
-      output.last = value_before(--output.slot);
-    }
-    for (std::uintptr_t from = range.begin; from != range.end;) {
-      const bool reaches_boundary = unread != boundaries_.end() && unread->start <= range.end;
-      const std::uintptr_t to = reaches_boundary ? unread->start : range.end;
-      output.add(from, change(base::Range{from, to}, old));
-      if (reaches_boundary) old = (unread++)->value;
-      output.fill_slots(unread);
-      from = to;
-    }
-    output.add(range.end, old);
-    output.fill_slots(unread);
-
-    while (output.count != 0) {
-      output.slot = unread = boundaries_.insert(unread, output.waiting[--output.count]);
-    }
-    cursor_ = erase(output.slot, unread);
-    near_cursor_ = range;
+    if (!range.empty()) rewrite_from(boundaries_.first_after(range.begin, cursor_), range, change);
   }
 
   void assign(base::Range range, Value value) noexcept {
     rewrite(range, [&](base::Range /*part*/, Value /*old*/) { return value; });
   }
 
-  // The same for a range inside the interval that `at` has just returned. Where it is all of that
-  // interval and joins no neighbour, as when a reservation comes or goes, one store does it.
+  // The same with no search, for a range that starts in the interval that `at` has just returned.
   void assign_in_last_found(base::Range range, Value value) noexcept {
-    if (range == near_cursor_ && cursor_ != boundaries_.end() && cursor_ != boundaries_.begin()) {
-      const Iterator own = std::prev(cursor_);
-      if (!(cursor_->value == value) && !(value_before(own) == value)) {
-        own->value = value;
-        return;
-      }
-    }
-    assign(range, value);
+    rewrite_from(cursor_, range, [&](base::Range /*part*/, Value /*old*/) { return value; });
   }
 
   void clear() noexcept {
     boundaries_.clear();
-    near_cursor_ = {};
+    cursor_ = Tree::end_of_empty_tree();
   }
 
   // Every interval that has another value than the default one, in order.
   template <class Visit>
   void for_each(Visit visit) const noexcept {
     Boundary previous;
-    for (const Boundary& boundary : boundaries_) {
-      if (!(previous.value == Value{}))
-        visit(Entry{{previous.start, boundary.start}, previous.value});
-      previous = boundary;
+    for (Position next = boundaries_.begin(); !next.at_end(); next = next.next()) {
+      if (previous.value != Value{}) visit(Entry{{previous.start, next.start()}, previous.value});
+      previous = {next.start(), next.value()};
     }
   }
 
  private:
-  // Mutable so that `rewrite` can reuse it; the order holds again before the tree compares any.
+  using Tree = BoundaryTree<Value>;
+  using Position = typename Tree::Position;
+
   struct Boundary {
-    mutable std::uintptr_t start = 0;
-    mutable Value value{};
+    std::uintptr_t start = 0;
+    Value value{};
   };
-  struct Before {
-    using is_transparent = void;
-    using absl_btree_prefer_linear_node_search = std::true_type;
-    static std::uintptr_t key(const Boundary& boundary) noexcept { return boundary.start; }
-    static std::uintptr_t key(std::uintptr_t address) noexcept { return address; }
-    bool operator()(const auto& left, const auto& right) const noexcept {
-      return key(left) < key(right);
-    }
-  };
-  using Tree = absl::btree_set<Boundary, Before, base::PoolAllocator<Boundary>>;
-  using Iterator = typename Tree::const_iterator;
 
   // New boundaries on their way into the slots of those that have been read.
   struct Output {
     void add(std::uintptr_t start, Value value) noexcept {
       if (value == last) return;
       last = value;
+      if (count == 0 && free_slots != 0) return fill({start, value});
       waiting[count++] = {start, value};
     }
-    void fill_slots(Iterator unread) noexcept {
-      for (; count != 0 && slot != unread; --count, ++slot) {
-        slot->start = waiting[0].start;
-        slot->value = waiting[0].value;
-        waiting[0] = waiting[1];
-      }
+    void gain_slot() noexcept {
+      ++free_slots;
+      if (count == 0) return;
+      fill(waiting[0]);
+      waiting[0] = waiting[1];
+      --count;
+    }
+    void fill(Boundary boundary) noexcept {
+      slot.overwrite(boundary.start, boundary.value);
+      slot = slot.next();
+      --free_slots;
     }
 
-    Iterator slot;
+    Position slot;
     Value last{};
+    std::size_t free_slots = 0;
     std::array<Boundary, 2> waiting{};
     std::size_t count = 0;
   };
 
-  Iterator erase(Iterator from, Iterator to) noexcept {
-    if (from == to) return to;
-    return std::next(from) == to ? boundaries_.erase(from) : boundaries_.erase(from, to);
-  }
-
-  Value value_before(Iterator next) const noexcept {
-    return next == boundaries_.begin() ? Value{} : std::prev(next)->value;
-  }
-
-  Entry entry_before(Iterator next) const noexcept {
-    const std::uintptr_t end = next == boundaries_.end() ? base::all_addresses.end : next->start;
-    if (next == boundaries_.begin()) return {{0, end}, Value{}};
-    --next;
-    return {{next->start, end}, next->value};
-  }
-
-  // A page call looks at its range and then updates it, and the next call is often close by.
-  Iterator first_after(std::uintptr_t address) const noexcept {
-    if (address + 1 >= near_cursor_.begin && address <= near_cursor_.end && !near_cursor_.empty()) {
-      constexpr int most_steps = 5;
-      Iterator next = cursor_;
-      for (int step = 0; step < most_steps; ++step) {
-        if (next != boundaries_.end() && next->start <= address) {
-          ++next;
-        } else if (next != boundaries_.begin() && std::prev(next)->start > address) {
-          --next;
-        } else {
-          return next;
-        }
-      }
+  // The boundaries from range.begin to range.end are read in order and their slots are written
+  // over with the new ones, which number at most two more. So only the difference is inserted or
+  // erased, and moving a boundary, the common case, does not touch the tree's shape.
+  template <class Change>
+  void rewrite_from(Position unread, base::Range range, Change change) noexcept {
+    Output output{.slot = unread};
+    Value old = output.last = value_before(unread);
+    if (!unread.at_begin() && unread.previous().start() == range.begin) {
+      output.slot = unread.previous();
+      output.last = value_before(output.slot);
+      output.gain_slot();
     }
-    return boundaries_.upper_bound(address);
+    for (std::uintptr_t from = range.begin; from != range.end;) {
+      const bool reaches_boundary = !unread.at_end() && unread.start() <= range.end;
+      const std::uintptr_t to = reaches_boundary ? unread.start() : range.end;
+      output.add(from, change(base::Range{from, to}, old));
+      if (reaches_boundary) {
+        old = unread.value();
+        unread = unread.next();
+        output.gain_slot();
+      }
+      from = to;
+    }
+    output.add(range.end, old);
+
+    while (output.count != 0) {
+      const Boundary& added = output.waiting[--output.count];
+      output.slot = boundaries_.insert(output.slot, added.start, added.value);
+    }
+    for (; output.free_slots != 0; --output.free_slots)
+      output.slot = boundaries_.erase(output.slot);
+    cursor_ = output.slot;
+  }
+
+  static Value value_before(Position next) noexcept {
+    return next.at_begin() ? Value{} : next.previous().value();
+  }
+
+  static Entry entry_before(Position next) noexcept {
+    const std::uintptr_t end = next.at_end() ? base::all_addresses.end : next.start();
+    if (next.at_begin()) return {{0, end}, Value{}};
+    return {{next.previous().start(), end}, next.previous().value()};
   }
 
   Tree boundaries_;
-  Iterator cursor_;
-  base::Range near_cursor_;  // empty while the cursor is not valid
+  Position cursor_ = Tree::end_of_empty_tree();
 };
 
 // With a pool to itself, so that nothing else can use up what has been prepared for it.
 template <class Value>
 class PooledIntervalMap : private base::Pool, public IntervalMap<Value> {
  public:
-  PooledIntervalMap() noexcept : IntervalMap<Value>(static_cast<base::Pool&>(*this)) {}
+  constexpr PooledIntervalMap() noexcept : IntervalMap<Value>(static_cast<base::Pool&>(*this)) {}
   using base::Pool::prepare;
 };
 

@@ -1,6 +1,5 @@
 #include "nmt/pages/region_map.h"
 
-#include "base/immortal.h"
 #include "nmt/anomaly.h"
 #include "nmt/pages/changes.h"
 #include "nmt/pages/guards.h"
@@ -10,7 +9,7 @@
 namespace pageledger::nmt {
 namespace {
 
-constinit base::Immortal<PooledIntervalMap<Attributes>> region_map;
+constinit PooledIntervalMap<Attributes> region_map;
 constinit std::uint32_t last_reservation_id = 0;
 
 // A negative size takes away.
@@ -43,28 +42,28 @@ class DeltaRun {
 }  // namespace
 
 Interval interval_at(std::uintptr_t address) noexcept {
-  const auto entry = region_map->at(address);
+  const auto entry = region_map.at(address);
   return {entry.range, entry.value};
 }
 
-std::size_t interval_count() noexcept { return region_map->size(); }
+std::size_t interval_count() noexcept { return region_map.size(); }
 
 void append_intervals(std::vector<Interval>& intervals) noexcept {
-  region_map->for_each([&](const auto& entry) { intervals.push_back({entry.range, entry.value}); });
+  region_map.for_each([&](const auto& entry) { intervals.push_back({entry.range, entry.value}); });
 }
 
 bool prepare_region_map(Need need) noexcept {
-  return region_map->prepare(bytes_for(need)) && prepare_guard_index(bytes_for(need));
+  return region_map.prepare(bytes_for(need)) && prepare_guard_index(bytes_for(need));
 }
 
 void rewrite(base::Range range, absl::FunctionRef<Attributes(Attributes)> change) noexcept {
-  if (!region_map->prepare(base::Pool::one_update)) [[unlikely]] {
+  if (!region_map.prepare(base::Pool::one_update)) [[unlikely]] {
     count_anomaly(Anomaly::tracker_out_of_memory);
     return;
   }
   note_change(range);
   DeltaRun run;
-  region_map->rewrite(range, [&](base::Range part, Attributes old) {
+  region_map.rewrite(range, [&](base::Range part, Attributes old) {
     const Attributes fresh = change(old);
     const auto size = static_cast<std::int64_t>(part.size());
     run.add(old, -size);
@@ -78,15 +77,15 @@ void rewrite(base::Range range, absl::FunctionRef<Attributes(Attributes)> change
 }
 
 std::optional<Attributes> sole_attributes(base::Range range) noexcept {
-  const auto entry = region_map->at(range.begin);
-  if (entry.range.end < range.end || !region_map->prepare()) [[unlikely]]
+  const auto entry = region_map.at(range.begin);
+  if (entry.range.end < range.end || !region_map.prepare()) [[unlikely]]
     return std::nullopt;
   return entry.value;
 }
 
 void replace_sole_attributes(base::Range range, Attributes old, Attributes fresh) noexcept {
   note_change(range);
-  region_map->assign_in_last_found(range, fresh);
+  region_map.assign_in_last_found(range, fresh);
   const auto size = static_cast<std::int64_t>(range.size());
   publish_at_once((fresh.counted() ? fresh : old).tag(),
                   figures_of(old, -size) + figures_of(fresh, size));

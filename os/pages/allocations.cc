@@ -1,6 +1,5 @@
 #include "os/pages/allocations.h"
 
-#include "base/immortal.h"
 #include "nmt/anomaly.h"
 #include "nmt/pages/interval_map.h"
 
@@ -14,17 +13,17 @@ struct AllocationMark {
   bool operator==(const AllocationMark&) const noexcept = default;
 };
 
-constinit base::Immortal<nmt::PooledIntervalMap<AllocationMark>> allocation_table;
+constinit nmt::PooledIntervalMap<AllocationMark> allocation_table;
 
 }  // namespace
 
 bool prepare_allocations(nmt::Need need) noexcept {
-  return !pd_geometry().whole_allocations || allocation_table->prepare(nmt::bytes_for(need));
+  return !pd_geometry().whole_allocations || allocation_table.prepare(nmt::bytes_for(need));
 }
 
 Allocation allocation_at(std::uintptr_t address) noexcept {
-  if (allocation_table->size() == 0) return {base::all_addresses};
-  const auto entry = allocation_table->at(address);
+  if (allocation_table.size() == 0) return {base::all_addresses};
+  const auto entry = allocation_table.at(address);
   return {entry.range, entry.value.kind};
 }
 
@@ -34,7 +33,7 @@ void note_allocation(Range range, AllocationKind kind) noexcept {
     nmt::count_anomaly(nmt::Anomaly::tracker_out_of_memory);
     return;
   }
-  allocation_table->assign(range, {kind == AllocationKind::none ? 0 : range.begin, kind});
+  allocation_table.assign(range, {kind == AllocationKind::none ? 0 : range.begin, kind});
 }
 
 }  // namespace pageledger::os

@@ -1,0 +1,1 @@
+pageledger_add_tests(interval_map_tests)
