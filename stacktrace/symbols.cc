@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <cstdlib>
 #include <memory>
-#include <unordered_map>
 
 #if __has_include(<cxxabi.h>)
 #include <cxxabi.h>
 #endif
 
 #include "base/lock.h"
+#include "base/remembered.h"
 #include "stacktrace/module_symbols.h"
 #include "stacktrace/runtime_frame.h"
 
@@ -17,25 +17,24 @@ namespace pageledger::stacktrace {
 namespace {
 
 // MSVC has no such header, and DbgHelp undecorates its names.
-std::string demangled(const std::string& name) {
+Name demangled(const Name& name) {
 #if __has_include(<cxxabi.h>)
   int status = 0;
   const std::unique_ptr<char, void (*)(void*)> text(
-      abi::__cxa_demangle(name.c_str(), nullptr, nullptr, &status), std::free);
+      abi::__cxa_demangle(std::string(name.view()).c_str(), nullptr, nullptr, &status), std::free);
   if (text != nullptr) return text.get();
 #endif
   return name;
 }
 
 void demangle_all(std::span<const Lookup> lookups) {
-  std::unordered_map<std::string, std::string> known;
+  ByName<Name> known;
   for (const Lookup& lookup : lookups) {
     for (SourceLine& line : lookup.symbol->lines) {
       // A C function named `f` would otherwise become "float".
-      if (!line.function.starts_with("_Z")) continue;
-      const auto [entry, is_new] = known.try_emplace(line.function);
-      if (is_new) entry->second = demangled(line.function);
-      line.function = entry->second;
+      if (!line.function.view().starts_with("_Z")) continue;
+      line.function =
+          base::remembered(known, line.function, [&] { return demangled(line.function); });
     }
   }
 }

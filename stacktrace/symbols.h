@@ -9,6 +9,7 @@
 
 #include "base/range.h"
 #include "stacktrace/depot.h"
+#include "stacktrace/name.h"
 
 namespace pageledger::stacktrace {
 
@@ -24,8 +25,8 @@ struct Module {
 std::vector<Module> loaded_modules();
 
 struct SourceLine {
-  std::string function;  // demangled; empty if unknown
-  std::string file;      // empty if unknown
+  Name function;  // demangled; empty if unknown
+  Name file;      // empty if unknown
   std::uint32_t line = 0;
 };
 

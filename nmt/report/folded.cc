@@ -1,3 +1,4 @@
+#include "nmt/report/escaped_names.h"
 #include "nmt/report/sites.h"
 #include "nmt/report/stacks.h"
 #include "nmt/report/text.h"
@@ -6,14 +7,14 @@
 namespace pageledger::nmt {
 namespace {
 
-// ";outer;inlined"
-std::string folded_frame(const Stacks& stacks, FrameIndex frame) {
-  const std::vector<stacktrace::SourceLine> lines = stacks.lines_of(frame);
-  Text text;
+std::vector<std::string_view> outermost_first(const std::vector<stacktrace::SourceLine>& lines,
+                                              EscapedNames& names) {
+  std::vector<std::string_view> functions;
+  functions.reserve(lines.size());
   for (auto line = lines.rbegin(); line != lines.rend(); ++line) {
-    write_escaped(text << ';', line->function, {.separators = ";"});
+    functions.push_back(names(line->function));
   }
-  return text.take();
+  return functions;
 }
 
 // Readers trim lines, and some take "#" for the start of a comment.
@@ -31,7 +32,9 @@ std::string folded_tag(std::string_view name) {
 
 std::string folded_report(const SnapshotData& data) {
   const Stacks stacks(data.stack_table);
-  std::vector<std::string> frames(data.stack_table.frames.size());
+  EscapedNames names({.separators = ";"});
+  // The functions of each frame, outermost first; empty until it is first written.
+  std::vector<std::vector<std::string_view>> frames(data.stack_table.frames.size());
   const std::vector<CallSite> sites = call_sites_that_add_up(data);
   return Text::in_one_piece([&](Text& out) {
     for (const CallSite& site : sites) {
@@ -42,8 +45,9 @@ std::string folded_report(const SnapshotData& data) {
       const std::span<const FrameIndex> stack = stacks.frames_of(site.stack);
       if (stack.empty()) out << ';' << no_stack_name;
       for (auto frame = stack.rbegin(); frame != stack.rend(); ++frame) {
-        if (frames[*frame].empty()) frames[*frame] = folded_frame(stacks, *frame);
-        out << frames[*frame];
+        if (frames[*frame].empty())
+          frames[*frame] = outermost_first(stacks.lines_of(*frame), names);
+        for (const std::string_view function : frames[*frame]) out << ';' << function;
       }
       out << ' ' << site.bytes << '\n';
     }

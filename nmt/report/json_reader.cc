@@ -4,6 +4,7 @@
 #include <charconv>
 #include <cmath>
 
+#include "base/remembered.h"
 #include "nmt/report/text.h"
 
 namespace pageledger::nmt {
@@ -66,6 +67,15 @@ void JsonReader::read(std::string& name) {
     }
   }
   if (name.empty() || name.size() * 2 != digits.size()) hex->refuse("is not pairs of hex digits");
+}
+
+void JsonReader::read(stacktrace::Name& name) {
+  const auto text = [this] {
+    std::string bytes;
+    read(bytes);
+    return stacktrace::Name(std::move(bytes));
+  };
+  name = value_->IsString() ? base::remembered(names_, string_of(*value_), text) : text();
 }
 
 std::uint64_t JsonReader::whole_number(std::uint64_t most) const {

@@ -8,6 +8,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
 #include "nmt/report/enum_names.h"
@@ -19,7 +20,11 @@ namespace pageledger::nmt {
 // Stands at one value. The first fault is kept with its path, and nothing is read after it.
 class JsonReader {
  public:
-  JsonReader(const rapid::Value& root, InputFault& fault) : value_(&root), fault_(fault) {}
+  // So that equal names share their text. The keys lie in the document.
+  using Names = std::unordered_map<std::string_view, stacktrace::Name>;
+
+  JsonReader(const rapid::Value& root, InputFault& fault, Names& names)
+      : value_(&root), fault_(fault), names_(names) {}
 
   // A member of this object.
   template <class Value>
@@ -38,7 +43,12 @@ class JsonReader {
  private:
   JsonReader(const rapid::Value* value, const JsonReader& parent, std::string_view key,
              std::size_t index)
-      : value_(value), fault_(parent.fault_), parent_(&parent), key_(key), index_(index) {}
+      : value_(value),
+        fault_(parent.fault_),
+        names_(parent.names_),
+        parent_(&parent),
+        key_(key),
+        index_(index) {}
 
   template <class Value>
   void read(Value& value) {
@@ -65,6 +75,7 @@ class JsonReader {
   void read(bool& value);
   void read(std::int64_t& value);
   void read(std::string& name);
+  void read(stacktrace::Name& name);
 
   template <class Value>
   void read_list(std::vector<Value>& values, auto read_item) {
@@ -86,6 +97,7 @@ class JsonReader {
 
   const rapid::Value* value_;
   InputFault& fault_;
+  Names& names_;
   const JsonReader* parent_ = nullptr;
   std::string_view key_;  // empty for an item of a list
   std::size_t index_ = 0;

@@ -2,6 +2,7 @@
 
 #include <utf8/core.h>
 
+#include "base/remembered.h"
 #include "nmt/report/stacks.h"
 #include "nmt/report/text.h"
 #include "nmt/report/writers.h"
@@ -22,6 +23,17 @@ void JsonWriter::write_name(std::string_view name) {
     write_utf8("hex");
     write_utf8(hex);
   });
+}
+
+void JsonWriter::write(const stacktrace::Name& name) {
+  const std::string& encoded = base::remembered(encoded_names_, name, [&] {
+    JsonWriter alone;
+    alone.write_name(name.view());
+    return std::string(alone.text());
+  });
+  // The writer places the separator; it would copy the value a byte at a time.
+  writer_.RawValue("", 0, rapid::kStringType);
+  encoded.copy(output_.Push(encoded.size()), encoded.size());
 }
 
 void JsonWriter::write_hex(std::uint64_t value) {

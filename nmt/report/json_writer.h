@@ -68,6 +68,7 @@ class JsonWriter {
       object([&] { json_keys(*this, value); });
     }
   }
+  void write(const stacktrace::Name& name);
   template <class Value>
   void write(const std::optional<Value>& value) {
     if (value) {
@@ -97,6 +98,7 @@ class JsonWriter {
   void write_name(std::string_view name);
   void write_hex(std::uint64_t value);
 
+  stacktrace::ByName<std::string> encoded_names_;
   rapid::StringBuffer output_;
   // ASCII survives any editor's or shell's idea of the encoding, and cannot drive a terminal.
   rapid::Writer<rapid::StringBuffer, rapid::UTF8<>, rapid::ASCII<>> writer_{output_};

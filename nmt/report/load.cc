@@ -31,7 +31,8 @@ os::Result<Snapshot> parse_snapshot(std::string_view json) {
   if (json.size() > max_snapshot_size) return snapshot_too_large;
   rapid::Document document;
   InputFault fault = parse_json(json, document);
-  JsonReader reader(document, fault);
+  JsonReader::Names names;
+  JsonReader reader(document, fault, names);
   std::uint32_t version = 0;
   reader("format_version", version);
   if (version > json_format_version) {

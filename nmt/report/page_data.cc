@@ -1,5 +1,6 @@
 #include "nmt/report/page_data.h"
 
+#include "base/remembered.h"
 #include "nmt/report/grown_sites.h"
 #include "nmt/report/json_writer.h"
 #include "nmt/report/numbering.h"
@@ -89,11 +90,14 @@ class PageData {
     });
     json_("stacks", data_.stack_table.stacks);
     Numbering names;
+    stacktrace::ByName<std::uint32_t> known;
+    const auto number = [&](const stacktrace::Name& name) {
+      return base::remembered(known, name, [&] { return names(escaped(name.view())); });
+    };
     FrameIndex frame = 0;
     json_.list("frames", data_.stack_table.frames, [&](stacktrace::Frame /*address*/) {
       json_.array(latest_.stacks.lines_of(frame++), [&](const stacktrace::SourceLine& line) {
-        json_.tuple(names(escaped(line.function)), names(escaped(line.file)), line.line,
-                    is_plumbing(line));
+        json_.tuple(number(line.function), number(line.file), line.line, is_plumbing(line));
       });
     });
     json_("names", names.keys());

@@ -2,6 +2,7 @@
 #include <array>
 #include <protozero/pbf_builder.hpp>
 
+#include "base/remembered.h"
 #include "nmt/report/enum_names.h"
 #include "nmt/report/gzip.h"
 #include "nmt/report/numbering.h"
@@ -86,6 +87,10 @@ class Profile {
     return strings_(escaped(text, escaping));
   }
 
+  std::uint32_t name_number(const stacktrace::Name& name) {
+    return base::remembered(names_, name, [&] { return string(name.view()); });
+  }
+
   std::uint64_t empty_stack_location() const { return stacks_.symbols().size() + 1; }
 
   void write_value_type(ProfileField field, std::string_view type, std::string_view unit) {
@@ -149,7 +154,7 @@ class Profile {
   }
 
   void write_line(pbf_builder<LocationField>& location, const stacktrace::SourceLine& source) {
-    const Function function{string(source.function), string(source.file)};
+    const Function function{name_number(source.function), name_number(source.file)};
     const std::uint32_t number =
         function_numbers_({reinterpret_cast<const char*>(&function), sizeof function});
     if (number == functions_.size()) functions_.push_back(function);
@@ -189,6 +194,7 @@ class Profile {
   const SnapshotData& data_;
   Stacks stacks_;
   Numbering strings_;
+  stacktrace::ByName<std::uint32_t> names_;  // into strings_
   Numbering function_numbers_;
   std::vector<Function> functions_;
   std::string bytes_;

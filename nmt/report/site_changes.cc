@@ -18,7 +18,7 @@ std::string frame_identity(const Stacks& stacks, FrameIndex frame) {
              << stacks.table().frames[frame] - module->bias;
   } else {
     for (const stacktrace::SourceLine& line : stacks.lines_of(frame)) {
-      identity << line.function << '\0' << line.file << '\0' << line.line << '\0';
+      identity << line.function.view() << '\0' << line.file.view() << '\0' << line.line << '\0';
     }
   }
   return identity.take();

@@ -1,41 +1,37 @@
 #include "nmt/report/stack_text.h"
 
 namespace pageledger::nmt {
-namespace {
-
-std::vector<std::string> frame_lines(const Stacks& stacks, FrameIndex frame) {
-  const stacktrace::Symbol& symbol = stacks.symbols()[frame];
-  const bool has_offset =
-      !symbol.from_runtime && !symbol.lines.empty() && !symbol.lines.back().function.empty();
-  const std::vector<stacktrace::SourceLine> sources = stacks.lines_of(frame);
-  std::vector<std::string> lines;
-  for (const stacktrace::SourceLine& source : sources) {
-    Text line;
-    line << '[' << base::Hex{stacks.table().frames[frame], 16} << "] "
-         << base::Untrusted{source.function};
-    if (has_offset) line << '+' << base::Hex{symbol.offset};
-    if (!source.file.empty()) {
-      line << ' ' << base::Untrusted{source_place(source.file, source.line)};
-    }
-    if (const stacktrace::Module* module = stacks.module_of(frame)) {
-      line << " in " << base::Untrusted{file_name_of(module->path)};
-    }
-    line << (&source == &sources.back() ? "\n" : " (inlined)\n");
-    lines.push_back(line.take());
-  }
-  return lines;
-}
-
-}  // namespace
 
 StackText::StackText(const Stacks& stacks)
-    : stacks_(stacks), lines_(stacks.table().frames.size()) {}
+    : stacks_(stacks), frames_(stacks.table().frames.size()) {}
+
+StackText::FrameText StackText::text_of(FrameIndex frame) {
+  const stacktrace::Symbol& symbol = stacks_.symbols()[frame];
+  FrameText text;
+  text.address = (Text{} << '[' << base::Hex{stacks_.table().frames[frame], 16} << "] ").take();
+  if (!symbol.from_runtime && !symbol.lines.empty() && !symbol.lines.back().function.empty()) {
+    text.offset = (Text{} << '+' << base::Hex{symbol.offset}).take();
+  }
+  if (const stacktrace::Module* module = stacks_.module_of(frame)) {
+    text.module = " in " + escaped(file_name_of(module->path));
+  }
+  text.lines.reserve(symbol.lines.size());
+  for (const stacktrace::SourceLine& source : stacks_.lines_of(frame)) {
+    text.lines.push_back({names_(source.function), names_(source.file), line_suffix(source.line)});
+  }
+  return text;
+}
 
 void StackText::write(Text& out, StackIndex stack, std::string_view indent) {
   if (stacks_.frames_of(stack).empty()) out << indent << no_stack_name << '\n';
   for (const FrameIndex frame : stacks_.frames_of(stack)) {
-    if (lines_[frame].empty()) lines_[frame] = frame_lines(stacks_, frame);
-    for (const std::string& line : lines_[frame]) out << indent << line;
+    FrameText& text = frames_[frame];
+    if (text.lines.empty()) text = text_of(frame);
+    for (const FrameText::Line& line : text.lines) {
+      out << indent << text.address << line.function << text.offset;
+      if (!line.file.empty()) out << ' ' << line.file << line.number;
+      out << text.module << (&line == &text.lines.back() ? "\n" : " (inlined)\n");
+    }
   }
 }
 

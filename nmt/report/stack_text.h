@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/range.h"
+#include "nmt/report/escaped_names.h"
 #include "nmt/report/stacks.h"
 #include "nmt/report/text.h"
 
@@ -19,8 +20,25 @@ class StackText {
   void write(Text& out, StackIndex stack, std::string_view indent);
 
  private:
+  // In pieces, so that the long names are not copied for each frame.
+  struct FrameText {
+    struct Line {
+      std::string_view function;
+      std::string_view file;
+      std::string number;
+    };
+
+    std::string address;
+    std::string offset;
+    std::string module;
+    std::vector<Line> lines;
+  };
+
+  FrameText text_of(FrameIndex frame);
+
   const Stacks& stacks_;
-  std::vector<std::vector<std::string>> lines_;  // for each frame; empty until it is first written
+  EscapedNames names_;
+  std::vector<FrameText> frames_;  // each has no lines until it is first written
 };
 
 // "[0x<16 digits> - 0x<16 digits>]"

@@ -35,17 +35,16 @@ std::string Stacks::place_of(FrameIndex frame) const {
 }
 
 bool is_plumbing(const stacktrace::SourceLine& line) {
-  std::string file = line.file;
+  if (line.function.view().starts_with("std::")) return true;
+  std::string file(line.file.view());
   std::replace(file.begin(), file.end(), '\\', '/');
   for (const char* folder : {"/include/c++/", "/include/pageledger/", "/VC/Tools/"}) {
     if (file.find(folder) != std::string::npos) return true;
   }
-  return line.function.starts_with("std::");
+  return false;
 }
 
-std::string source_place(std::string_view file, std::uint32_t line) {
-  return line == 0 ? std::string(file) : std::string(file) + ':' + std::to_string(line);
-}
+std::string line_suffix(std::uint32_t line) { return line == 0 ? "" : ':' + std::to_string(line); }
 
 std::string_view file_name_of(std::string_view path) noexcept {
   const std::size_t separator = path.find_last_of("/\\");

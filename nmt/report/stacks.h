@@ -43,8 +43,8 @@ class Stacks {
 // A line of a container or an allocator, which says nothing about who asked for the memory.
 bool is_plumbing(const stacktrace::SourceLine& line);
 
-// "file:line", or only the file where there is no line, as in a runtime's built-in function.
-std::string source_place(std::string_view file, std::uint32_t line);
+// ":42", to follow a file's name. Empty for 0, as in a runtime's built-in function.
+std::string line_suffix(std::uint32_t line);
 
 // With either system's separator, since a snapshot may come from the other.
 std::string_view file_name_of(std::string_view path) noexcept;

@@ -6,8 +6,10 @@
 
 #include <algorithm>
 #include <memory>
+#include <unordered_map>
 #include <vector>
 
+#include "base/remembered.h"
 #include "stacktrace/posix/elfutils.h"
 
 namespace pageledger::stacktrace {
@@ -28,11 +30,11 @@ std::optional<Dwarf_Word> number_attribute(Dwarf_Die& die, unsigned name) {
   return value;
 }
 
-std::string function_name(Dwarf_Die& function) {
+const char* name_attribute(Dwarf_Die& function) {
   for (const unsigned kind : {DW_AT_linkage_name, DW_AT_MIPS_linkage_name, DW_AT_name}) {
     if (const char* name = text_attribute(function, kind)) return name;
   }
-  return {};
+  return "";
 }
 
 // While it works, each symbol's lines are outermost first.
@@ -49,6 +51,7 @@ class LineFinder {
       inside.push_back(index);
     });
     if (inside.empty()) return;
+    paths_.clear();
     directory_ = text_attribute(unit, DW_AT_comp_dir);
     if (lib_.dwarf_getsrcfiles(&unit, &files_, nullptr) != 0) files_ = nullptr;
     visit_children(entries, 0);
@@ -134,10 +137,16 @@ class LineFinder {
     std::reverse(lines.begin(), lines.end());
   }
 
-  std::string source_path(const char* name) const {
+  Name function_name(Dwarf_Die& function) {
+    const char* name = name_attribute(function);
+    return base::remembered(functions_, name, [&] { return name; });
+  }
+
+  Name source_path(const char* name) {
     if (name == nullptr) return {};
-    if (name[0] == '/' || directory_ == nullptr || directory_[0] != '/') return name;
-    return std::string(directory_) + '/' + name;
+    const bool whole = name[0] == '/' || directory_ == nullptr || directory_[0] != '/';
+    return base::remembered(paths_, name,
+                            [&] { return whole ? name : std::string(directory_) + '/' + name; });
   }
 
   const Elfutils& lib_ = elfutils();
@@ -146,6 +155,9 @@ class LineFinder {
   std::vector<State> states_;
   const char* directory_ = nullptr;  // of the unit being searched
   Dwarf_Files* files_ = nullptr;     // the same
+  // By libdw's own text, which stays where it is.
+  std::unordered_map<const char*, Name> functions_;
+  std::unordered_map<const char*, Name> paths_;  // of the unit being searched
 };
 
 }  // namespace

@@ -75,6 +75,7 @@ void ElfFile::name_functions(std::uintptr_t bias, std::span<const Lookup> lookup
         return std::pair(left.code.begin, left.global) < std::pair(right.code.begin, right.global);
       });
   auto next = functions.begin();
+  Name latest;
   for (const auto& [loaded_address, symbol] : lookups) {
     const std::uintptr_t address = loaded_address - bias;
     while (next != functions.end() && next->code.begin <= address) ++next;
@@ -83,7 +84,8 @@ void ElfFile::name_functions(std::uintptr_t bias, std::span<const Lookup> lookup
     if (!function.code.contains(address)) continue;
     const std::string_view name = function.name;
     const std::string_view without_version = name.substr(0, name.find('@'));
-    symbol->lines = {{.function = std::string(without_version), .file = {}}};
+    if (latest.view() != without_version) latest = std::string(without_version);
+    symbol->lines = {{.function = latest, .file = {}}};
     symbol->offset = address - function.code.begin;
   }
 }

@@ -30,7 +30,7 @@ struct NamedChain {
   std::vector<Module> modules;
 };
 
-inline testing::AssertionResult contains(const std::string& text, std::string_view part) {
+inline testing::AssertionResult contains(std::string_view text, std::string_view part) {
   if (text.find(part) != std::string::npos) return testing::AssertionSuccess();
   return testing::AssertionFailure() << '"' << text << "\" lacks \"" << part << '"';
 }
@@ -42,8 +42,8 @@ inline void expect_full_symbols(const NamedChain& named) {
   for (std::size_t i = 0; i < functions.size(); ++i) {
     ASSERT_FALSE(symbols.at(i).lines.empty()) << functions[i];
     EXPECT_EQ(symbols[i].module, named.module_index());
-    EXPECT_TRUE(contains(symbols[i].lines.back().function, functions[i]));
-    EXPECT_FALSE(symbols[i].lines.back().function.starts_with("_Z"));
+    EXPECT_TRUE(contains(symbols[i].lines.back().function.view(), functions[i]));
+    EXPECT_FALSE(symbols[i].lines.back().function.view().starts_with("_Z"));
   }
   EXPECT_EQ(symbols.back().offset, named.stack.back() - named.entry);
 
@@ -51,8 +51,8 @@ inline void expect_full_symbols(const NamedChain& named) {
   ASSERT_EQ(symbols[0].lines.size(), inlined.size());
   for (std::size_t i = 0; i < inlined.size(); ++i) {
     const SourceLine& line = symbols[0].lines[i];
-    EXPECT_TRUE(contains(line.function, inlined[i]));
-    EXPECT_TRUE(line.file.ends_with("specimen.cc")) << line.file;
+    EXPECT_TRUE(contains(line.function.view(), inlined[i]));
+    EXPECT_TRUE(line.file.view().ends_with("specimen.cc")) << line.file.view();
 #ifdef __MINGW32__
     // Wine's DbgHelp does not read from DWARF where an inlined function was called.
     if (i != 0) continue;

@@ -28,9 +28,9 @@ TEST_F(Symbols, KeepTheOrderOfFramesAndLeaveUnknownOnesEmpty) {
   const Stack frames{named.stack[4], 0, 0x1234, named.stack[0], named.stack[4]};
   const std::vector<Symbol> symbols = symbolize(frames, named.modules);
   ASSERT_EQ(symbols.size(), frames.size());
-  EXPECT_EQ(symbols[0].lines.at(0).function, "specimen_run");
-  EXPECT_EQ(symbols[4].lines.at(0).function, "specimen_run");
-  EXPECT_TRUE(contains(symbols[3].lines.back().function, "with_inlined"));
+  EXPECT_EQ(symbols[0].lines.at(0).function.view(), "specimen_run");
+  EXPECT_EQ(symbols[4].lines.at(0).function.view(), "specimen_run");
+  EXPECT_TRUE(contains(symbols[3].lines.back().function.view(), "with_inlined"));
   for (const Symbol& unknown : {symbols[1], symbols[2]}) {
     EXPECT_TRUE(!unknown.module && unknown.lines.empty());
   }

@@ -28,7 +28,8 @@ std::string text_of(const Stack& stack) {
   for (const Symbol& symbol : symbolize(stack, {})) {
     if (!symbol.from_runtime) return text + "native";
     const SourceLine& line = symbol.lines.at(0);
-    text += line.function + '@' + line.file + ':' + std::to_string(line.line) + ' ';
+    text += std::string(line.function.view()) + '@' + std::string(line.file.view()) + ':' +
+            std::to_string(line.line) + ' ';
   }
   return text;
 }

@@ -86,9 +86,10 @@ void add_site(Lines& lines, const SiteGrowth& site, ProcessId process) {
     nmt::Text text;
     text << indent;
     if (!line->file.empty()) {
-      text << base::Untrusted{nmt::source_place(nmt::file_name_of(line->file), line->line)} << "  ";
+      text << base::Untrusted{nmt::file_name_of(line->file.view())} << nmt::line_suffix(line->line)
+           << "  ";
     }
-    lines.push_back((text << base::Untrusted{line->function}).take());
+    lines.push_back((text << base::Untrusted{line->function.view()}).take());
   }
 }
 

@@ -15,8 +15,9 @@ TEST_F(ElfSymbols, WithoutDwarfAreNamesAlone) {
   const NamedChain named("no_dwarf");
   const Symbol symbol = symbolize(named.stack, named.modules).at(0);
   ASSERT_EQ(symbol.lines.size(), 1U);
-  EXPECT_EQ(symbol.lines[0].function, "specimen::with_inlined(pageledger::stacktrace::Chain&)");
-  EXPECT_EQ(symbol.lines[0].file, "");
+  EXPECT_EQ(symbol.lines[0].function.view(),
+            "specimen::with_inlined(pageledger::stacktrace::Chain&)");
+  EXPECT_EQ(symbol.lines[0].file.view(), "");
   EXPECT_EQ(symbol.lines[0].line, 0U);
 }
 
@@ -28,7 +29,9 @@ TEST_F(ElfSymbols, AreTheSameOneByOneAndAllAtOnce) {
   }
   const auto text_of = [](const Symbol& symbol) {
     std::string text = std::to_string(symbol.offset);
-    for (const SourceLine& line : symbol.lines) text += line.function + std::to_string(line.line);
+    for (const SourceLine& line : symbol.lines) {
+      text += std::string(line.function.view()) + std::to_string(line.line);
+    }
     return text;
   };
   const std::vector<Symbol> together = symbolize(frames, named.modules);
