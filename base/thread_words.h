@@ -8,12 +8,22 @@
 
 namespace pageledger::base {
 
-enum class ThreadWord : std::uint8_t { heap_fast_path, heap_state, context, count };
+enum class ThreadWord : std::uint8_t {
+  heap_fast_path,
+  heap_state,
+  context,
+  walker,
+  walker_context,
+  walking,
+  count,
+};
 inline constexpr auto thread_word_count = static_cast<std::size_t>(ThreadWord::count);
 
 #ifdef _WIN32
 
 std::uintptr_t thread_word(ThreadWord word) noexcept;
+// False, with no change, if the system has no slot for it.
+bool set_thread_word(ThreadWord word, std::uintptr_t value) noexcept;
 
 #else
 
@@ -26,10 +36,12 @@ inline std::uintptr_t thread_word(ThreadWord word) noexcept {
   return thread_words[static_cast<std::size_t>(word)];
 }
 
-#endif
+inline bool set_thread_word(ThreadWord word, std::uintptr_t value) noexcept {
+  thread_words[static_cast<std::size_t>(word)] = value;
+  return true;
+}
 
-// False, with no change, if the system has no slot for it.
-bool set_thread_word(ThreadWord word, std::uintptr_t value) noexcept;
+#endif
 
 // Names the one function that exiting threads call. The earlier it is named, the earlier it runs
 // among a thread's destructors. Threads call it, not fibers, and only after `arm_thread_exit`.

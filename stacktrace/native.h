@@ -4,7 +4,6 @@
 #include <cstddef>
 #include <span>
 
-#include "pageledger/nmt/unwind.h"
 #include "stacktrace/capture.h"
 
 namespace pageledger::stacktrace {
@@ -16,14 +15,5 @@ bool has_unwinder(Unwinder unwinder) noexcept;
 // Fills `frames`, 1 to max_native_frames, with return addresses from `caller.pc` outwards. Returns
 // how many: at least that one. It makes the same promises as `capture`.
 std::size_t walk_native(Unwinder unwinder, Caller caller, std::span<Frame> frames) noexcept;
-
-struct ThreadWalker {
-  nmt::StackWalker own;
-  bool walking = false;  // this thread is inside a walker, its own or the process's
-};
-
-// These work at any time in a thread's life, and neither allocate nor change the last error.
-ThreadWalker load_thread_walker() noexcept;
-void store_thread_walker(const ThreadWalker& walker) noexcept;
 
 }  // namespace pageledger::stacktrace

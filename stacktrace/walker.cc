@@ -1,9 +1,13 @@
 #include "stacktrace/walker.h"
 
 #include <array>
+#include <bit>
 
 #include "base/lock.h"
+#include "base/range.h"
 #include "base/system.h"
+#include "base/thread_words.h"
+#include "pageledger/nmt/unwind.h"
 #include "stacktrace/native.h"
 #include "stacktrace/runtime_frame.h"
 #include "stacktrace/wrappers.h"
@@ -65,9 +69,24 @@ class Builder final : public nmt::StackBuilder {
   std::array<Frame, max_depth> native_;
 };
 
-// The walker may set another, so the rest of the thread's state is read afresh.
-void mark_walking(bool walking) noexcept {
-  store_thread_walker({load_thread_walker().own, walking});
+using base::ThreadWord;
+
+nmt::StackWalker thread_walker() noexcept {
+  return {std::bit_cast<decltype(nmt::StackWalker::walk)>(base::thread_word(ThreadWord::walker)),
+          base::pointer_to(base::thread_word(ThreadWord::walker_context))};
+}
+
+// A function is of no use without its context.
+void set_thread_walker(nmt::StackWalker walker) noexcept {
+  if (base::set_thread_word(ThreadWord::walker_context, base::address_of(walker.context))) {
+    base::set_thread_word(ThreadWord::walker, std::bit_cast<std::uintptr_t>(walker.walk));
+  }
+}
+
+// False if the thread is already inside a walker, its own or the process's.
+bool start_walking() noexcept {
+  return base::thread_word(ThreadWord::walking) == 0 &&
+         base::set_thread_word(ThreadWord::walking, 1);
 }
 
 void note_walker_in_use() noexcept {
@@ -79,14 +98,13 @@ void note_walker_in_use() noexcept {
 constinit std::atomic<bool> walkers_in_use = false;
 
 std::size_t walk_with_runtime(Unwinder unwinder, Caller caller, std::span<Frame> frames) noexcept {
-  const ThreadWalker thread = load_thread_walker();
-  const nmt::StackWalker walker = thread.own.walk != nullptr ? thread.own : process_walker.load();
-  if (walker.walk != nullptr && !thread.walking) {
+  const nmt::StackWalker own = thread_walker();
+  const nmt::StackWalker walker = own.walk != nullptr ? own : process_walker.load();
+  if (walker.walk != nullptr && start_walking()) {
     const base::KeepLastError keep;
     Builder builder(unwinder, caller, frames);
-    mark_walking(true);
     walker.walk(walker.context, builder);
-    mark_walking(false);
+    base::set_thread_word(ThreadWord::walking, 0);
     if (builder.size() != 0) return builder.size();
   }
   return walk_past_wrapper(unwinder, caller, frames);
@@ -120,9 +138,9 @@ StackWalker set_stack_walker(StackWalker walker) noexcept {
 
 StackWalker set_thread_stack_walker(StackWalker walker) noexcept {
   stacktrace::note_walker_in_use();
-  const stacktrace::ThreadWalker before = stacktrace::load_thread_walker();
-  stacktrace::store_thread_walker({walker, before.walking});
-  return before.own;
+  const StackWalker before = stacktrace::thread_walker();
+  stacktrace::set_thread_walker(walker);
+  return before;
 }
 
 }  // namespace pageledger::nmt

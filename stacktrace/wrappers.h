@@ -6,7 +6,9 @@
 #include <cstdint>
 #include <span>
 
+#include "base/range.h"
 #include "stacktrace/capture.h"
+#include "stacktrace/native.h"
 
 // Write it on the wrapper's definition, and make the public call in that very function.
 #if defined(_MSC_VER) && !defined(__clang__)
@@ -23,8 +25,14 @@
 namespace pageledger::stacktrace {
 
 bool is_in_wrapper(std::uintptr_t return_address) noexcept;
+PAGELEDGER_NOINLINE std::size_t walk_all_but_first(Unwinder unwinder, Caller caller,
+                                                   std::span<Frame> frames) noexcept;
 
 // Like walk_native, for up to max_depth frames, but from the wrapper's caller if `caller` is one.
-std::size_t walk_past_wrapper(Unwinder unwinder, Caller caller, std::span<Frame> frames) noexcept;
+PAGELEDGER_ALWAYS_INLINE std::size_t walk_past_wrapper(Unwinder unwinder, Caller caller,
+                                                       std::span<Frame> frames) noexcept {
+  return is_in_wrapper(base::address_of(caller.pc)) ? walk_all_but_first(unwinder, caller, frames)
+                                                    : walk_native(unwinder, caller, frames);
+}
 
 }  // namespace pageledger::stacktrace

@@ -16,11 +16,6 @@ constinit ExitFunction exit_function = nullptr;
     "initial-exec")]] constinit thread_local std::array<std::uintptr_t, thread_word_count>
     thread_words{};
 
-bool set_thread_word(ThreadWord word, std::uintptr_t value) noexcept {
-  thread_words[static_cast<std::size_t>(word)] = value;
-  return true;
-}
-
 void set_thread_exit(void (*on_exit)()) noexcept {
   const Hold hold(LockId::threads);
   if (exit_function != nullptr) return;

@@ -26,6 +26,18 @@ PAGELEDGER_NOINLINE std::uintptr_t read_far_slot(DWORD slot) noexcept {
   return value;
 }
 
+PAGELEDGER_NOINLINE bool write_new_or_far_slot(std::atomic<DWORD>& entry,
+                                               std::uintptr_t value) noexcept {
+  const KeepLastError keep;
+  if (entry.load() == 0) {
+    const DWORD slot = TlsAlloc();
+    if (slot == TLS_OUT_OF_INDEXES) return false;
+    DWORD none = 0;
+    if (!entry.compare_exchange_strong(none, slot + 1)) TlsFree(slot);
+  }
+  return TlsSetValue(entry.load() - 1, reinterpret_cast<void*>(value)) != 0;
+}
+
 void NTAPI on_loader_event(void* /*module*/, DWORD reason, void* /*reserved*/) {
   const auto on_exit = exit_function.load(std::memory_order_acquire);
   if (reason == DLL_THREAD_DETACH && on_exit != nullptr) on_exit();
@@ -55,15 +67,11 @@ std::uintptr_t thread_word(ThreadWord word) noexcept {
 }
 
 bool set_thread_word(ThreadWord word, std::uintptr_t value) noexcept {
-  const KeepLastError keep;
   std::atomic<DWORD>& entry = word_slots[static_cast<std::size_t>(word)];
-  if (entry.load() == 0) {
-    const DWORD slot = TlsAlloc();
-    if (slot == TLS_OUT_OF_INDEXES) return false;
-    DWORD none = 0;
-    if (!entry.compare_exchange_strong(none, slot + 1)) TlsFree(slot);
-  }
-  return TlsSetValue(entry.load() - 1, reinterpret_cast<void*>(value)) != 0;
+  const DWORD slot = entry.load(std::memory_order_acquire) - 1;
+  if (slot >= TLS_MINIMUM_AVAILABLE) return write_new_or_far_slot(entry, value);
+  // A success leaves the last error alone.
+  return TlsSetValue(slot, reinterpret_cast<void*>(value)) != 0;
 }
 
 void set_thread_exit(void (*on_exit)()) noexcept { exit_function.store(on_exit); }

@@ -15,7 +15,6 @@ struct Registers {
 };
 
 // A frame pointer points at the caller's frame pointer, and the return address follows that.
-inline constexpr std::uintptr_t return_address_offset = 8;
 inline constexpr std::uintptr_t frame_record_size = 16;
 
 #if defined(__x86_64__)

@@ -24,9 +24,9 @@ PAGELEDGER_ALWAYS_INLINE bool step_by_frame_pointer(StackReader stack, Registers
   constexpr std::uintptr_t largest_frame = std::uintptr_t{1} << 20;
   const std::uintptr_t record = frame.fp;
   if (record - frame.sp > largest_frame) return false;
-  frame = {.pc = without_signature(stack.read(record + return_address_offset)),
-           .sp = record + frame_record_size,
-           .fp = stack.read(record)};
+  const auto [saved_fp, return_address] = stack.read_pair(record);
+  frame = {
+      .pc = without_signature(return_address), .sp = record + frame_record_size, .fp = saved_fp};
   return may_be_code(frame.pc) && !stack.holds(frame.pc);
 }
 
@@ -105,12 +105,8 @@ PAGELEDGER_ALWAYS_INLINE bool step_out_to(StackReader stack, std::uintptr_t pc,
   return false;
 }
 
-}  // namespace
-
-bool has_unwinder(Unwinder /*unwinder*/) noexcept { return true; }
-
-PAGELEDGER_NOINLINE std::size_t walk_native(Unwinder unwinder, Caller caller,
-                                            std::span<Frame> frames) noexcept {
+PAGELEDGER_NOINLINE std::size_t walk_any_stack(Unwinder unwinder, Caller caller,
+                                               std::span<Frame> frames) noexcept {
   const Registers here = current_registers();
   const std::uintptr_t pc = base::address_of(caller.pc);
   StackCopy copy;
@@ -119,6 +115,20 @@ PAGELEDGER_NOINLINE std::size_t walk_native(Unwinder unwinder, Caller caller,
     return walk_tables(stack, frame, frames);
   }
   return walk_frame_pointers(stack, {pc, here.sp, base::address_of(caller.frame)}, frames);
+}
+
+}  // namespace
+
+bool has_unwinder(Unwinder /*unwinder*/) noexcept { return true; }
+
+PAGELEDGER_NOINLINE std::size_t walk_native(Unwinder unwinder, Caller caller,
+                                            std::span<Frame> frames) noexcept {
+  const std::uintptr_t sp = current_registers().sp;
+  if (unwinder != Unwinder::frame_pointer || !own_stack.readable.contains(sp)) {
+    return walk_any_stack(unwinder, caller, frames);
+  }
+  return walk_frame_pointers(
+      StackReader(sp), {base::address_of(caller.pc), sp, base::address_of(caller.frame)}, frames);
 }
 
 }  // namespace pageledger::stacktrace

@@ -42,7 +42,11 @@ class StackCopy {
 // A small value, so that it stays in registers.
 class StackReader {
  public:
-  // `sp` is the stack pointer of the function that reads.
+  // `sp` is the stack pointer of the function that reads. This one is for where it lies in
+  // `own_stack.readable`, and makes a reader that never calls anything.
+  PAGELEDGER_ALWAYS_INLINE explicit StackReader(std::uintptr_t sp) noexcept
+      : sp_(sp), live_size_(own_stack.readable.end - sp) {}
+
   PAGELEDGER_ALWAYS_INLINE StackReader(std::uintptr_t sp, StackCopy& copy) noexcept : sp_(sp) {
     if (own_stack.readable.contains(sp) || extend_own_stack(sp)) [[likely]] {
       live_size_ = own_stack.readable.end - sp;
@@ -61,6 +65,18 @@ class StackReader {
       return load_stack_word(address);
     }
     return beyond_ == nullptr ? 0 : beyond_->read(address);
+  }
+
+  // The word at `address`, and the next.
+  PAGELEDGER_ALWAYS_INLINE std::array<std::uintptr_t, 2> read_pair(
+      std::uintptr_t address) const noexcept {
+    const std::uintptr_t next = address + sizeof address;
+    if (base::is_aligned(address, sizeof address) && address - sp_ < live_size_ - sizeof address)
+        [[likely]] {
+      return {load_stack_word(address), load_stack_word(next)};
+    }
+    if (beyond_ == nullptr) return {};
+    return {read(address), read(next)};
   }
 
   // Whether the address is in the part of the stack that cannot go away while this function runs.
