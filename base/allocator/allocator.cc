@@ -55,8 +55,9 @@ void* allocate(std::size_t size, std::size_t alignment, bool zeroed) noexcept {
   const Calls* calls = calls_in_use();
   if (calls == nullptr) return allocate_early(size, alignment, zeroed);
   void* block = allocate_from(*calls, size, alignment, zeroed);
-  if (PAGELEDGER_SANITIZER_HEAP == 0 && block != nullptr)
+  if (PAGELEDGER_SANITIZER_HEAP == 0 && block != nullptr) {
     note_block(extent_of(*calls, block, size));
+  }
   return block;
 }
 
@@ -104,6 +105,10 @@ void give_back_free_memory() noexcept {
   if (calls == nullptr) return;
   if (calls->heaps.get_backing != nullptr) purge_segments_in_use(calls->heaps);
   calls->collect(true);
+}
+
+void start_thread() noexcept {
+  if (const Calls* calls = calls_in_use()) calls->thread_init();
 }
 
 void finish_thread() noexcept {

@@ -36,6 +36,8 @@ void release_small(std::span<void* const> blocks) noexcept;
 
 void give_back_free_memory() noexcept;
 
+// What a thread's first allocation would do. It may call the host's malloc.
+void start_thread() noexcept;
 // Hands the calling thread's pages to the other threads. It may allocate again afterwards.
 void finish_thread() noexcept;
 

@@ -22,6 +22,7 @@ struct Calls {
   void (*free)(void* block);
   std::size_t (*usable_size)(const void* block);
   void (*collect)(bool force);
+  void (*thread_init)();
   void (*thread_done)();
   HeapCalls heaps = {};
 };

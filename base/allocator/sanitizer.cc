@@ -39,6 +39,7 @@ const Calls sanitizer_calls{
     .free = [](void* block) { std::free(block); },
     .usable_size = [](const void* block) { return malloc_usable_size(const_cast<void*>(block)); },
     .collect = [](bool /*force*/) {},
+    .thread_init = [] {},
     .thread_done = [] {},
 };
 

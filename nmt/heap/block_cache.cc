@@ -7,60 +7,80 @@
 namespace pageledger::nmt {
 namespace {
 
-constexpr std::size_t longest_list = 64;
+constexpr std::size_t largest_batch = 32;
 constexpr std::size_t first_refill = 2;
+constexpr std::uint32_t most_earned_bytes = 2 << 20;
 
-// A list that is refilled and spilled by halves goes to the allocator once in (capacity / 2)^2
-// calls of a random mix.
-constexpr auto list_capacities = [] {
-  constexpr std::size_t bytes_per_list = std::size_t{24} << 10;
-  std::array<std::uint8_t, size_class_count> capacities{};
-  for (std::size_t i = 0; i < capacities.size() && !base::allocator::watched; ++i) {
-    capacities[i] =
-        static_cast<std::uint8_t>(std::min(bytes_per_list / class_sizes[i], longest_list));
+// How many blocks go to or from the allocator at once. A list starts with room for two batches.
+constexpr auto batch_sizes = [] {
+  constexpr std::size_t bytes_per_batch = std::size_t{12} << 10;
+  std::array<std::uint8_t, size_class_count> sizes{};
+  for (std::size_t i = 0; i < sizes.size() && !base::allocator::watched; ++i) {
+    sizes[i] = static_cast<std::uint8_t>(std::min(bytes_per_batch / class_sizes[i], largest_batch));
   }
-  return capacities;
+  return sizes;
 }();
 
 }  // namespace
 
 void BlockCache::refill(SizeClass size_class) noexcept {
   const base::KeepLastError keep;
-  const std::size_t wanted = next_refill_[size_class];
-  next_refill_[size_class] =
-      static_cast<std::uint8_t>(std::min<std::size_t>(2 * wanted, list_capacities[size_class] / 2));
-  std::array<void*, longest_list / 2> blocks;
+  History& history = histories_[size_class];
+  const std::uint32_t wanted = history.next_refill;
+  history.next_refill = std::min<std::uint32_t>(2 * wanted, batch_sizes[size_class]);
+  std::array<void*, largest_batch> blocks;
   std::size_t count =
       base::allocator::allocate_small(class_sizes[size_class], std::span(blocks).first(wanted));
+
+  const std::uint32_t earned = std::min(
+      {wanted, history.spilled, (most_earned_bytes - earned_bytes_) / class_sizes[size_class]});
+  history.spilled -= earned;
+  history.earned += earned;
+  earned_bytes_ += earned * class_sizes[size_class];
+  room_[size_class] += earned;
+
   // The list may have filled if the allocator has called a host's malloc that is built on this
   // heap.
-  release_until_room(size_class, count);
-  // Backwards, so that they are handed out in the allocator's order, which is by address.
+  if (room_[size_class] < count) release(size_class, count);
+  // Backwards, so that they are handed out in the allocator's order.
   while (count > 0) push(size_class, blocks[--count]);
 }
 
 void BlockCache::spill(SizeClass size_class) noexcept {
   const base::KeepLastError keep;
-  release_until_room(size_class, list_capacities[size_class] / 2U);
+  History& history = histories_[size_class];
+  const std::uint32_t batch = batch_sizes[size_class];
+  const std::uint32_t lost = std::min(batch, history.earned);
+  release(size_class, batch + lost);
+  history.spilled = std::min(history.spilled + batch + lost, most_earned_bytes);
+  history.earned -= lost;
+  earned_bytes_ -= lost * class_sizes[size_class];
+  room_[size_class] -= lost;
 }
 
 void BlockCache::flush() noexcept {
   const base::KeepLastError keep;
-  for (SizeClass i = 0; i < size_class_count; ++i) release_until_room(i, list_capacities[i]);
-  next_refill_.fill(first_refill);
+  for (SizeClass i = 0; i < size_class_count; ++i) {
+    while (first(i) != nullptr) release(i, largest_batch);
+  }
+  abandon();
 }
 
 void BlockCache::abandon() noexcept {
   first_.fill(nullptr);
-  std::copy(list_capacities.begin(), list_capacities.end(), room_.begin());
-  next_refill_.fill(first_refill);
+  for (SizeClass i = 0; i < size_class_count; ++i) room_[i] = std::size_t{2} * batch_sizes[i];
+  histories_.fill({.next_refill = first_refill});
+  earned_bytes_ = 0;
 }
 
-void BlockCache::release_until_room(SizeClass size_class, std::size_t room) noexcept {
-  std::array<void*, longest_list> blocks;
+// In the order in which they were freed. Shuffled, the allocator's own lists would defeat the
+// processor's prefetching.
+void BlockCache::release(SizeClass size_class, std::size_t most) noexcept {
+  std::array<void*, 2 * largest_batch> blocks;
   std::size_t count = 0;
-  while (room_[size_class] < room) blocks[count++] = pop(size_class);
-  if (count != 0) base::allocator::release_small(std::span(blocks.data(), count));
+  while (count < most && first(size_class) != nullptr)
+    blocks[blocks.size() - ++count] = pop(size_class);
+  base::allocator::release_small(std::span(blocks).last(count));
 }
 
 }  // namespace pageledger::nmt

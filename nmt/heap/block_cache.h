@@ -1,4 +1,4 @@
-// A thread's short lists of free small blocks. Every free here knows its block's size, so the lists
+// A thread's lists of free small blocks. Every free here knows its block's size, so the lists
 // can skip the page lookup that mimalloc needs; that pays for the counting.
 #pragma once
 
@@ -44,6 +44,10 @@ PAGELEDGER_ALWAYS_INLINE SizeClass class_of(std::size_t size) noexcept {
 }
 
 // A list for each class, linked through each block's first word.
+//
+// A list earns room for each block that it has given to the allocator and then had to fetch again,
+// so it comes to hold what a collector frees in one cycle. It loses room whenever it overflows, so
+// a long run of frees drains it: old blocks would pin the allocator's pages.
 class BlockCache {
  public:
   BlockCache() noexcept { abandon(); }
@@ -72,20 +76,28 @@ class BlockCache {
   }
 
   // Fills an empty list from the allocator, if that has memory: with a few blocks at first, so that
-  // a short-lived thread takes little, and in the end half way.
+  // a short-lived thread takes little, and in the end with a batch.
   void refill(SizeClass size_class) noexcept;
-  // Gives half of a full list to the allocator.
+  // Gives part of a full list to the allocator.
   void spill(SizeClass size_class) noexcept;
   void flush() noexcept;
   // Forgets the blocks, whose lists a fork may have caught half written.
   void abandon() noexcept;
 
  private:
-  void release_until_room(SizeClass size_class, std::size_t room) noexcept;
+  // All in blocks.
+  struct History {
+    std::uint32_t next_refill = 0;
+    std::uint32_t spilled = 0;  // and not yet fetched again
+    std::uint32_t earned = 0;
+  };
+
+  void release(SizeClass size_class, std::size_t most) noexcept;
 
   std::array<void*, size_class_count> first_;
   std::array<std::size_t, size_class_count> room_;
-  std::array<std::uint8_t, size_class_count> next_refill_;
+  std::array<History, size_class_count> histories_;
+  std::uint32_t earned_bytes_;
 };
 
 }  // namespace pageledger::nmt

@@ -22,17 +22,23 @@ class FastGate {
     return bound_.load(std::memory_order_relaxed) == stale;
   }
 
+  // It admits nothing, but a stack is all that a small block needs beyond the fast path.
+  PAGELEDGER_ALWAYS_INLINE bool asks_for_stacks() const noexcept {
+    return bound_.load(std::memory_order_relaxed) == stacks_bound;
+  }
+
   // The owner shuts it before it reads the settings, and opens it after if they allow.
   void shut() noexcept { bound_.store(shut_bound); }
-  void open_unless_stale() noexcept {
+  void open_unless_stale(bool with_stacks) noexcept {
     std::size_t expected = shut_bound;
-    bound_.compare_exchange_strong(expected, largest_cached + rounding + 1);
+    bound_.compare_exchange_strong(expected,
+                                   with_stacks ? stacks_bound : largest_cached + rounding + 1);
   }
 
  private:
-  // class_of forms the same sum, which also lifts size 0 above the two bounds that admit nothing.
+  // class_of forms the same sum, which also lifts size 0 above the bounds that admit nothing.
   static constexpr std::size_t rounding = class_step - 1;
-  static constexpr std::size_t stale = 0, shut_bound = 1;
+  static constexpr std::size_t stale = 0, shut_bound = 1, stacks_bound = 2;
 
   std::atomic<std::size_t> bound_ = stale;
 };

@@ -24,10 +24,6 @@ constinit InternTable site_keys;
 constinit std::array<std::atomic<SitePage*>, (1U << InternTable::id_bits) / sites_per_page>
     site_pages{};
 
-constexpr int key_tag_shift = 32;
-constexpr int key_source_shift = 48;
-constexpr int key_sampled_shift = 56;
-
 PAGELEDGER_COLD bool add_site_page(std::uint32_t index) noexcept {
   if (index == 0) {
     count_anomaly(Anomaly::too_many_sites);
@@ -87,26 +83,24 @@ void Site::remove(std::size_t size, Origin origin) noexcept {
   add_variance(variance, -share.variance);
 }
 
-SiteId site_of(SiteKey key) noexcept {
-  const std::uint32_t sampled = key.sampled ? 1 : 0;
-  const std::uint64_t word = static_cast<std::uint32_t>(key.stack) |
-                             std::uint64_t{TagIndex::of(key.tag)} << key_tag_shift |
-                             static_cast<std::uint64_t>(key.source) << key_source_shift |
-                             std::uint64_t{sampled} << key_sampled_shift;
-  const std::uint32_t index = site_keys.intern({&word, 1});
+constinit std::array<SiteShortCut, std::size_t{1} << 16> site_short_cuts{};
+
+SiteId look_up_site(std::uint64_t packed_key, SiteShortCut& short_cut) noexcept {
+  const std::uint32_t index = site_keys.intern({&packed_key, 1});
   if ((index == 0 || find_site(index) == nullptr) && !add_site_page(index)) return SiteId::none;
-  return SiteId{index << 1 | sampled};
+  const auto id =
+      index << 1 | static_cast<std::uint32_t>(packed_key >> PackedSiteKey::sampled_shift);
+  if (short_cut.load(std::memory_order_relaxed) == 0) {
+    short_cut.store(packed_key << site_id_bits | id, std::memory_order_release);
+  }
+  return SiteId{id};
 }
 
 std::uint32_t site_count() noexcept { return site_keys.size(); }
 
 SiteKey site_key(std::uint32_t index) noexcept {
   const InternTable::Words words = site_keys.words_of(index);
-  if (words.empty()) return {};
-  return {.stack = stacktrace::StackId{static_cast<std::uint32_t>(words[0])},
-          .tag = TagIndex::tag_at(static_cast<std::uint16_t>(words[0] >> key_tag_shift)),
-          .source = Source{static_cast<std::uint8_t>(words[0] >> key_source_shift)},
-          .sampled = (words[0] >> key_sampled_shift) != 0};
+  return words.empty() ? SiteKey{} : PackedSiteKey::unpack(words[0]);
 }
 
 Site* find_site(std::uint32_t index) noexcept {

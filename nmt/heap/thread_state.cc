@@ -79,7 +79,13 @@ ThreadState* make_state() noexcept {
   if (level != Level::off) {
     base::set_thread_word(base::ThreadWord::heap_fast_path, base::address_of(state));
   }
-  base::arm_thread_exit();  // last, since it may come back here through the host's malloc
+  // These come last, since each sets a thread's key, and may come back here through the host's
+  // malloc. libc would lose one of the two if the first ran inside the second.
+  {
+    const Visit visit(state);
+    base::allocator::start_thread();
+  }
+  base::arm_thread_exit();
   return state;
 }
 
@@ -96,7 +102,7 @@ ThreadState* make_or_refresh_state() noexcept {
   restart_sampling(*state);
   state->cells.close();
   state->cache.flush();
-  if (state->interval != 0 && !state->faults_planned) state->gate.open_unless_stale();
+  if (!state->faults_planned) state->gate.open_unless_stale(/*with_stacks=*/state->interval == 0);
   return state;
 }
 

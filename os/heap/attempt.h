@@ -16,6 +16,11 @@ inline std::nullptr_t fail(int code) noexcept {
   return nullptr;
 }
 
+// GCC turns std::has_single_bit into a call unless it may use the popcnt instruction.
+constexpr bool is_power_of_two(std::size_t value) noexcept {
+  return (value ^ (value - 1)) > value - 1;
+}
+
 constexpr bool is_possible(std::size_t size, std::size_t alignment) noexcept {
   return (size | alignment) <= nmt::largest_block;
 }

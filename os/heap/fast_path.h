@@ -1,5 +1,5 @@
-// Calls on small blocks that need only the calling thread's own state: no atomic read-modify-write,
-// no lock and no call. Each either does the whole job or changes nothing.
+// Calls that need only the calling thread's own state: no atomic read-modify-write and no lock.
+// Each either does the whole job or changes nothing.
 #pragma once
 
 #include <algorithm>
@@ -7,6 +7,7 @@
 
 #include "nmt/heap/thread_state.h"
 #include "os/heap/shape.h"
+#include "os/heap/storage.h"
 
 namespace pageledger::os::heap {
 
@@ -65,22 +66,41 @@ PAGELEDGER_ALWAYS_INLINE bool try_give(nmt::ThreadState& state, std::byte* stora
   return true;
 }
 
-// The storage that now holds the caller's bytes, or null. `old_size` is at most `largest_fast`.
+template <BlockKind Kind>
+PAGELEDGER_ALWAYS_INLINE bool try_count_resize(nmt::ThreadState& state, std::size_t old_size,
+                                               std::size_t new_size, nmt::Tag tag) noexcept {
+  const bool counted =
+      new_size > old_size
+          ? state.cells.try_count<Reach::any_tag>(tag, Kind, nmt::Growth{new_size - old_size})
+          : state.cells.try_count<Reach::any_tag>(tag, Kind, nmt::Shrinkage{old_size - new_size});
+  if (counted) state.until_sample -= new_size;
+  return counted;
+}
+
+// For a block that is too large for the cache. It asks the allocator what room the block has.
+template <BlockKind Kind>
+PAGELEDGER_NOINLINE bool try_resize_in_place(nmt::ThreadState& state, const std::byte* storage,
+                                             std::size_t old_size, std::size_t new_size,
+                                             nmt::Tag tag) noexcept {
+  return may_skip_slow_path<Kind>(state, 0) && new_size <= state.until_sample &&
+         can_reuse(storage, {storage_size(Kind, old_size)}, {storage_size(Kind, new_size)}) &&
+         try_count_resize<Kind>(state, old_size, new_size, tag);
+}
+
+// The storage that now holds the caller's bytes, or null.
 template <BlockKind Kind>
 PAGELEDGER_ALWAYS_INLINE std::byte* try_resize(nmt::ThreadState& state, std::byte* storage,
                                                std::size_t old_size, std::size_t new_size,
                                                nmt::Tag tag) noexcept {
+  if (old_size > largest_fast<Kind>) {
+    return try_resize_in_place<Kind>(state, storage, old_size, new_size, tag) ? storage : nullptr;
+  }
   if (!may_skip_slow_path<Kind>(state, new_size)) return nullptr;
   const nmt::SizeClass from = nmt::class_of(storage_size(Kind, old_size));
   const nmt::SizeClass to = nmt::class_of(storage_size(Kind, new_size));
   nmt::BlockCache& cache = state.cache;
   if (from != to && (!cache.has_room(from) || cache.first(to) == nullptr)) return nullptr;
-  const bool counted =
-      new_size > old_size
-          ? state.cells.try_count<Reach::any_tag>(tag, Kind, nmt::Growth{new_size - old_size})
-          : state.cells.try_count<Reach::any_tag>(tag, Kind, nmt::Shrinkage{old_size - new_size});
-  if (!counted) return nullptr;
-  state.until_sample -= new_size;
+  if (!try_count_resize<Kind>(state, old_size, new_size, tag)) return nullptr;
   if (from == to) return storage;
   auto* moved = static_cast<std::byte*>(cache.pop(to));
   constexpr std::size_t prefix = prefix_size(Kind, plain_alignment);

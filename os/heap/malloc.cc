@@ -1,7 +1,6 @@
 // os::malloc and its kin.
 #include "pageledger/os/malloc.h"
 
-#include <bit>
 #include <cstring>
 
 #include "base/allocator/granules.h"
@@ -43,16 +42,19 @@ PAGELEDGER_ALWAYS_INLINE bool has_canary(const std::byte* start, std::size_t siz
 
 // Whether `start` has an intact header that is safe to read, whose summary it then gives.
 PAGELEDGER_ALWAYS_INLINE bool read_summary(const std::byte* start, Summary& summary) noexcept {
-  if (needs_care(base::address_of(start))) return false;
+  if (needs_care(base::address_of(start))) [[unlikely]]
+    return false;
   const auto header = load_edge<CheckedWord>(start - header_size);
   summary = Summary(header.word);
   return header.intact(base::address_of(start));
 }
 
-// Whether it is a small, live, whole block without a stack.
-PAGELEDGER_ALWAYS_INLINE bool is_plain_block(const std::byte* start, Summary summary) noexcept {
-  return summary.size_if_plain() <= largest_fast<with_header> &&
-         has_canary(start, summary.size_if_plain());
+constexpr std::size_t largest_plain = Summary::extended - 1;
+
+// Whether it is a live, whole block of up to `largest` bytes, without a stack or an extent.
+PAGELEDGER_ALWAYS_INLINE bool is_plain_block(const std::byte* start, Summary summary,
+                                             std::size_t largest) noexcept {
+  return summary.size_if_plain() <= largest && has_canary(start, summary.size_if_plain());
 }
 
 // Ends the process unless `pointer` is a live, whole block.
@@ -106,15 +108,19 @@ PAGELEDGER_NOINLINE void* malloc_with_stack(nmt::ThreadState& state, std::size_t
   return make_block_from<with_header>(&state, {size, tag}, Fill::none, {site});
 }
 
-PAGELEDGER_NOINLINE void* malloc_outside_run(std::size_t size, nmt::Tag tag,
-                                             stacktrace::Caller caller) noexcept {
+PAGELEDGER_NOINLINE void* malloc_any_tag(std::size_t size, nmt::Tag tag,
+                                         stacktrace::Caller caller) noexcept {
   if (void* block = try_malloc<Reach::any_tag>(size, tag)) return block;
+  return malloc_slowly(size, tag, plain_alignment, Fill::none, caller);
+}
+
+PAGELEDGER_ALWAYS_INLINE void* malloc_outside_run(std::size_t size, nmt::Tag tag,
+                                                  stacktrace::Caller caller) noexcept {
   nmt::ThreadState* state = malloc_fast_state();
-  if (state != nullptr && state->interval == 0 && size <= largest_fast<with_header> &&
-      !state->gate.is_stale() && !state->faults_planned) {
+  if (state != nullptr && state->gate.asks_for_stacks() && size <= largest_fast<with_header>) {
     return malloc_with_stack(*state, size, tag, caller);
   }
-  return malloc_slowly(size, tag, plain_alignment, Fill::none, caller);
+  return malloc_any_tag(size, tag, caller);
 }
 
 // Without a tag, the block keeps its own.
@@ -138,8 +144,9 @@ PAGELEDGER_ALWAYS_INLINE void* try_realloc(void* pointer, std::size_t size,
   nmt::ThreadState* state = malloc_fast_state();
   auto* start = static_cast<std::byte*>(pointer);
   Summary summary(0);
-  if (state == nullptr || !read_summary(start, summary) || !is_plain_block(start, summary) ||
-      (tag && *tag != summary.tag())) {
+  if (state == nullptr || !read_summary(start, summary) ||
+      !is_plain_block(start, summary, largest_plain) || (tag && *tag != summary.tag()) ||
+      size > largest_plain) {
     return nullptr;
   }
   const Block old{start, {summary.size_if_plain(), summary.tag()}};
@@ -189,6 +196,12 @@ PAGELEDGER_NOINLINE void free_outside_run(std::byte* start, Summary summary,
   if (!try_free_plain<Reach::any_tag>(start, summary, state)) free_slowly(start);
 }
 
+PAGELEDGER_NOINLINE std::size_t block_size_slowly(const void* block) noexcept {
+  if (block == nullptr) return 0;
+  if (nmt::level_for_heap_call() == nmt::Level::off) return base::allocator::usable_size(block);
+  return read_block(block, "os::block_size").shape.size;
+}
+
 }  // namespace
 }  // namespace heap
 
@@ -204,15 +217,16 @@ PAGELEDGER_NOINLINE void* malloc(std::size_t size, nmt::Tag tag) noexcept {
 PAGELEDGER_NOINLINE void* calloc(std::size_t count, std::size_t size, nmt::Tag tag) noexcept {
   const bool both_small = ((count | size) >> (4 * sizeof size)) == 0;  // spares the division
   if (!both_small && size != 0 && count > SIZE_MAX / size) return heap::fail(ENOMEM);
-  if (void* block = heap::try_malloc<heap::Reach::any_tag>(count * size, tag))
+  if (void* block = heap::try_malloc<heap::Reach::any_tag>(count * size, tag)) {
     return std::memset(block, 0, count * size);
+  }
   return heap::malloc_slowly(count * size, tag, heap::plain_alignment, heap::Fill::zero,
                              PAGELEDGER_CALLER());
 }
 
 PAGELEDGER_NOINLINE void* aligned_alloc(std::size_t alignment, std::size_t size,
                                         nmt::Tag tag) noexcept {
-  if (!std::has_single_bit(alignment)) return heap::fail(EINVAL);
+  if (!heap::is_power_of_two(alignment)) return heap::fail(EINVAL);
   return heap::malloc_slowly(size, tag, std::max(alignment, heap::plain_alignment),
                              heap::Fill::none, PAGELEDGER_CALLER());
 }
@@ -238,10 +252,11 @@ void free(void* block) noexcept {
   nmt::ThreadState* state = heap::malloc_fast_state();
   auto* start = static_cast<std::byte*>(block);
   heap::Summary summary(0);
-  if (state == nullptr || !heap::read_summary(start, summary)) [[unlikely]] {
+  if (state == nullptr) [[unlikely]]
     return heap::free_slowly(block);
-  }
-  if (!heap::is_plain_block(start, summary)) [[unlikely]] {
+  if (!heap::read_summary(start, summary)) [[unlikely]]
+    return heap::free_slowly(block);
+  if (!heap::is_plain_block(start, summary, heap::largest_fast<heap::with_header>)) [[unlikely]] {
     return heap::free_with_stack(start, summary, *state);
   }
   if (!heap::try_free_plain<heap::Reach::in_run>(start, summary, *state)) [[unlikely]] {
@@ -250,11 +265,13 @@ void free(void* block) noexcept {
 }
 
 std::size_t block_size(const void* block) noexcept {
-  if (block == nullptr) return 0;
-  if (nmt::fast_path_state() == nullptr && nmt::level_for_heap_call() == nmt::Level::off) {
-    return base::allocator::usable_size(block);
+  const auto* start = static_cast<const std::byte*>(block);
+  heap::Summary summary(0);
+  if (heap::malloc_fast_state() != nullptr && heap::read_summary(start, summary) &&
+      heap::is_plain_block(start, summary, heap::largest_plain)) [[likely]] {
+    return summary.size_if_plain();
   }
-  return heap::read_block(block, "os::block_size").shape.size;
+  return heap::block_size_slowly(block);
 }
 
 }  // namespace pageledger::os

@@ -1,6 +1,4 @@
 // os::allocate and its kin.
-#include <bit>
-
 #include "base/range.h"
 #include "nmt/heap/side_table.h"
 #include "os/heap/attempt.h"
@@ -17,14 +15,13 @@ PAGELEDGER_ALWAYS_INLINE nmt::ThreadState* sized_fast_state() noexcept {
   return base::debug_build || base::allocator::watched ? nullptr : nmt::fast_path_state();
 }
 
-PAGELEDGER_ALWAYS_INLINE bool is_plain_sized(const void* block, std::size_t size) noexcept {
-  return block != nullptr && size <= largest_fast<BlockKind::bare> &&
-         !nmt::may_have_side_entry(base::address_of(block));
+PAGELEDGER_ALWAYS_INLINE bool lacks_stack(const void* block) noexcept {
+  return !nmt::may_have_side_entry(base::address_of(block));
 }
 
 PAGELEDGER_NOINLINE void* allocate_slowly(std::size_t size, nmt::Tag tag, std::size_t alignment,
                                           stacktrace::Caller caller) noexcept {
-  if (!std::has_single_bit(alignment)) return fail(EINVAL);
+  if (!is_power_of_two(alignment)) return fail(EINVAL);
   alignment = std::max(alignment, plain_alignment);
   nmt::ThreadState* state = nmt::state_for_heap_call();
   if (!counts(state)) return make_uncounted_block(state, {size, alignment}, Fill::none);
@@ -35,7 +32,7 @@ PAGELEDGER_NOINLINE void* reallocate_slowly(void* block, std::size_t old_size, s
                                             nmt::Tag tag, std::size_t alignment,
                                             stacktrace::Caller caller) noexcept {
   if (block == nullptr) return allocate_slowly(new_size, tag, alignment, caller);
-  if (!std::has_single_bit(alignment)) return fail(EINVAL);
+  if (!is_power_of_two(alignment)) return fail(EINVAL);
   alignment = std::max(alignment, plain_alignment);
   return remake_block<BlockKind::bare>(nmt::state_for_heap_call(),
                                        {static_cast<std::byte*>(block), {old_size, tag, alignment}},
@@ -60,8 +57,13 @@ PAGELEDGER_ALWAYS_INLINE void* try_allocate(std::size_t size, nmt::Tag tag) noex
 template <Reach How>
 PAGELEDGER_ALWAYS_INLINE bool try_deallocate(void* block, std::size_t size, nmt::Tag tag) noexcept {
   nmt::ThreadState* state = sized_fast_state();
-  return state != nullptr && state->cells.reaches<How>(tag) && is_plain_sized(block, size) &&
-         try_give<BlockKind::bare, How>(*state, static_cast<std::byte*>(block), size, tag);
+  if (state == nullptr) [[unlikely]]
+    return false;
+  if (!state->cells.reaches<How>(tag)) [[unlikely]]
+    return false;
+  if (block == nullptr || size > largest_fast<BlockKind::bare> || !lacks_stack(block)) [[unlikely]]
+    return false;
+  return try_give<BlockKind::bare, How>(*state, static_cast<std::byte*>(block), size, tag);
 }
 
 PAGELEDGER_NOINLINE void* allocate_outside_run(std::size_t size, nmt::Tag tag,
@@ -76,7 +78,7 @@ PAGELEDGER_NOINLINE void* reallocate_plain(void* block, std::size_t old_size, st
                                            nmt::Tag tag, stacktrace::Caller caller) noexcept {
   if (block == nullptr) return allocate_outside_run(new_size, tag, caller);
   nmt::ThreadState* state = sized_fast_state();
-  if (state != nullptr && is_plain_sized(block, old_size)) {
+  if (state != nullptr && lacks_stack(block)) {
     auto* storage = static_cast<std::byte*>(block);
     if (void* resized = try_resize<BlockKind::bare>(*state, storage, old_size, new_size, tag)) {
       return resized;
@@ -94,7 +96,7 @@ PAGELEDGER_NOINLINE void deallocate_outside_run(void* block, std::size_t size,
 
 constexpr bool is_plain(std::align_val_t alignment) noexcept {
   const auto bytes = static_cast<std::size_t>(alignment);
-  return bytes - 1 < plain_alignment && (bytes & (bytes - 1)) == 0;
+  return bytes <= plain_alignment && is_power_of_two(bytes);
 }
 
 }  // namespace

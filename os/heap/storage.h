@@ -1,5 +1,5 @@
-// Uncounted memory for blocks, from the thread's cache or from the allocator. Call these during a
-// Visit. They leave errno alone.
+// Uncounted memory for blocks, from the thread's cache or from the allocator. Take and give it
+// during a Visit. None of this changes errno.
 #pragma once
 
 #include <cstddef>

@@ -35,6 +35,7 @@ bool find_calls(void* library) noexcept {
          find_call(library, "mi_free", shared_calls.free) &&
          find_call(library, "mi_usable_size", shared_calls.usable_size) &&
          find_call(library, "mi_collect", shared_calls.collect) &&
+         find_call(library, "mi_thread_init", shared_calls.thread_init) &&
          find_call(library, "mi_thread_done", shared_calls.thread_done) &&
          find_heap_calls(library, shared_calls.heaps);
 }
