@@ -86,6 +86,7 @@ if(WIN32)
 endif()
 
 pageledger_add_guest_test(HostMallocCanBeBuiltOnIt detail)
+pageledger_add_guest_test(LibcMayReenterThroughHostMalloc summary detail)
 pageledger_add_guest_test(DescriptorsMayBeReused detail)
 pageledger_add_guest_test(OnlyAThreadsFirstStackQueryAllocates detail)
 pageledger_add_guest_test(HostMayHoldItsLockAroundCalls summary)

@@ -1,5 +1,6 @@
 // The host's own malloc. libc and libstdc++ call it too, so it also stands for `new`.
 #include <malloc.h>
+#include <pthread.h>
 
 #include <cerrno>
 #include <cstdlib>
@@ -29,13 +30,21 @@ NoHostMalloc::~NoHostMalloc() { malloc_is_watched = false; }
 namespace guest {
 namespace {
 
+// For a key past the first 32, pthread_setspecific calls calloc once in each thread.
+bool use_up_cheap_thread_keys() {
+  for (pthread_key_t key = 0; key < 32;) GUEST_CHECK(pthread_key_create(&key, nullptr) == 0);
+  return true;
+}
+
 // Whether the block is the library's to handle, and not libc's.
 bool enter_host_malloc() {
   if (malloc_is_watched) {
     malloc_is_watched = false;
     fail("the host's malloc was called", __FILE__, __LINE__);
   }
-  static const bool built_on_library = scenario_is("HostMallocCanBeBuiltOnIt");
+  static const bool built_on_library =
+      scenario_is("HostMallocCanBeBuiltOnIt") ||
+      (scenario_is("LibcMayReenterThroughHostMalloc") && use_up_cheap_thread_keys());
   return built_on_library;
 }
 

@@ -79,6 +79,21 @@ void host_malloc_can_be_built_on_it() {
   }).join();
 }
 
+void libc_may_reenter() {
+  if (sanitized) skip("malloc is the sanitizer's, for the library too");
+  const nmt::Tag host = nmt::tag("Host");
+  const auto live_and_die = [host] {
+    const std::uint64_t before = nmt::usage(host).heap_blocks;
+    use_pages_and_heap(nmt::tag("Inner"));
+    GUEST_CHECK(nmt::usage(host).heap_blocks > before);  // libc has called back
+    GUEST_CHECK(os::register_thread_stack(nmt::tag("Stack")));
+  };
+  std::thread(live_and_die).join();  // libc keeps this thread's stack and tables for the next
+  const std::uint64_t blocks = nmt::usage(host).heap_blocks;
+  for (int i = 0; i < 20; ++i) std::thread(live_and_die).join();
+  GUEST_CHECK(nmt::usage(host).heap_blocks == blocks);
+}
+
 void run_in_child(void (*body)()) {
   const pid_t child = fork();
   if (child == 0) {
@@ -215,10 +230,11 @@ void signals_do_not_fail_calls() {
 }  // namespace
 
 std::span<const Scenario> platform_scenarios() {
-  static constexpr std::array<Scenario, 10> scenarios{{
+  static constexpr std::array<Scenario, 11> scenarios{{
       {"NothingAppearsUnasked", nothing_appears_unasked},
       {"DescriptorsMayBeReused", descriptors_may_be_reused},
       {"HostMallocCanBeBuiltOnIt", host_malloc_can_be_built_on_it},
+      {"LibcMayReenterThroughHostMalloc", libc_may_reenter},
       {"WorksInTheChildOfABusyFork", works_in_child_of_busy_fork},
       {"SnapshotsWorkInTheChildOfABusyFork", snapshots_work_in_child_of_busy_fork},
       {"CallsAreNotCancellationPoints", calls_are_not_cancellation_points},
