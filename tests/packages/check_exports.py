@@ -16,7 +16,7 @@ Node = dict[str, Any]
 
 
 def output_of(*command: str, stdin: str = "") -> str:
-    return subprocess.run(command, input=stdin, stdout=subprocess.PIPE, text=True, check=True).stdout
+    return subprocess.check_output(command, input=stdin, text=True)
 
 
 def declarations(include: str) -> Iterator[Node]:
@@ -53,8 +53,8 @@ def main(library: str, include: str) -> str:
     public = [function for node in declarations(include) for function in functions(node)]
     declared = demangled([function["mangledName"] for function in public])
     inline = demangled([function["mangledName"] for function in public if is_defined(function)])
-    symbols = [line.split() for line in output_of("nm", "-D", "--defined-only", library).splitlines()]
-    exported = demangled([name for _, _, name in symbols if not name.startswith("_ZT")])
+    symbols = output_of("nm", "-D", "--defined-only", "--format=just-symbols", library).split()
+    exported = demangled([name for name in symbols if not name.startswith("_ZT")])
     print(f"{len(exported)} functions are exported")
     faults = [f"exported, but in no public header: {name}" for name in exported - declared]
     faults += [f"public, but not exported: {name}" for name in declared - inline - exported]

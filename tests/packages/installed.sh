@@ -1,43 +1,59 @@
 # shellcheck shell=bash disable=SC2154 # tests/packages/run sets the variables
-# The installed library on Linux. Both kinds are linked from the objects of build/native.
+# The installed library on Linux. Both kinds are linked from the objects of build/native. They take
+# turns in one prefix, so that the hosts are compiled once and linked twice.
+prefix=$work/prefix
 
 installs_and_moves() {
   configure native -DBUILD_SHARED_LIBS="$([[ $1 == shared ]] && echo ON || echo OFF)"
   cmake --build build/native --parallel "$(nproc)" --target pageledger nmt
   cmake --install build/native --prefix "$work/first prefix"
-  mv "$work/first prefix" "$work/$1"
-  "$work/$1/bin/nmt" --version
-  if grep -rIF -e "$PWD" -e "first prefix" "$work/$1"; then false; fi
+  rm -rf "$prefix"
+  mv "$work/first prefix" "$prefix"
+  "$prefix/bin/nmt" --version
+  if grep -rIF -e "$PWD" -e "first prefix" "$prefix"; then false; fi
+}
+
+# expect_linked_as KIND PROGRAM
+expect_linked_as() {
+  local kind=static
+  [[ $(readelf -d "$2") != *'[libpageledger.so.0]'* ]] || kind=shared
+  [[ $kind == "$1" ]]
 }
 
 cmake_package_serves_hosts_with_their_own_abseil_mimalloc_and_names() {
-  build_project installed "hosts-$1" -DCMAKE_PREFIX_PATH="$work/$1" -DNEWEST="$newest" \
+  touch "$prefix"/lib/cmake/pageledger/* "$prefix"/lib/libpageledger.*
+  build_project installed hosts -DCMAKE_PREFIX_PATH="$prefix" -DNEWEST="$newest" \
     -DMIMALLOC_SOURCE="$PAGELEDGER_CACHE/sources/mimalloc"
   for host in plain own_abseil own_names own_shared_mimalloc own_static_mimalloc; do
-    expect_report "$work/hosts-$1/$host"
+    expect_report "$work/hosts/$host"
+    expect_linked_as "$1" "$work/hosts/$host"
   done
 }
 
 cmake_package_serves_c() {
-  build_project installed_c "c-$1" -DCMAKE_PREFIX_PATH="$work/$1"
-  expect_report "$work/c-$1/plain"
+  build_project installed_c c -DCMAKE_PREFIX_PATH="$prefix"
+  expect_c_report "$work/c/plain"
+  expect_linked_as "$1" "$work/c/plain"
 }
 
 pkg_config_serves_c() {
   local flags
-  read -ra flags < <(PKG_CONFIG_PATH=$work/$1/lib/pkgconfig pkg-config --cflags --libs pageledger)
+  read -ra flags < <(PKG_CONFIG_PATH=$prefix/lib/pkgconfig pkg-config --cflags --libs pageledger)
   cc -std=c11 "$work/programs/plain.c" "${flags[@]}" -o "$work/pkg-config-$1"
-  LD_LIBRARY_PATH=$work/$1/lib expect_report "$work/pkg-config-$1"
+  LD_LIBRARY_PATH=$prefix/lib expect_c_report "$work/pkg-config-$1"
+  expect_linked_as "$1" "$work/pkg-config-$1"
 }
 
 has_a_soname_and_exports_only_the_public_api() {
-  [[ $(readelf -d "$work/shared/lib/libpageledger.so") == *'soname: [libpageledger.so.0]'* ]]
-  python3 tests/packages/check_exports.py "$work/shared/lib/libpageledger.so" "$work/shared/include"
+  [[ $(readelf -d "$prefix/lib/libpageledger.so") == *'soname: [libpageledger.so.0]'* ]]
+  python3 tests/packages/check_exports.py "$prefix/lib/libpageledger.so" "$prefix/include"
 }
 
 serves_from() {
-  build_project installed "$1/build" -DCMAKE_PREFIX_PATH="$work/$1/$2"
-  expect_report "$work/$1/build/plain"
+  diff -r include "$work/$1/$2/include"
+  "$work/$1/$2/bin/nmt" --version
+  build_project installed_c "$1/build" -DCMAKE_PREFIX_PATH="$work/$1/$2"
+  expect_c_report "$work/$1/build/plain"
 }
 
 deb_is_installable_and_serves() {

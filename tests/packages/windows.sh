@@ -9,22 +9,24 @@ zip_unpacks() {
   scripts/wine "$work/prefix/bin/nmt.exe" --version
 }
 
+# dll_serves PROJECT EXPECTATION
 dll_serves() {
   build_project "$1" "$1-dll" --toolchain "$PWD/cmake/toolchains/mingw.cmake" \
     -Dpageledger_DIR="$work/prefix/lib/cmake/pageledger" \
-    -DCMAKE_RUNTIME_OUTPUT_DIRECTORY="$work/prefix/bin"
+    -DCMAKE_C_FLAGS="-gdwarf-4" -DCMAKE_RUNTIME_OUTPUT_DIRECTORY="$work/prefix/bin"
   x86_64-w64-mingw32-objdump -p "$work/prefix/bin/plain.exe" | grep 'DLL Name: libpageledger.dll'
-  expect_report scripts/wine "$work/prefix/bin/plain.exe"
+  "$2" scripts/wine "$work/prefix/bin/plain.exe"
 }
 
-dll_exports_only_the_library_s_names() {
+dll_exports_all_of_the_c_api_and_nothing_foreign() {
   x86_64-w64-mingw32-objdump -p "$work/prefix/bin/libpageledger.dll" |
     sed -n '/Ordinal\/Name Pointer/,/^$/s/^\s*\[ *[0-9]*\] //p' >"$work/exports"
-  [[ -s $work/exports ]]
+  echo '#include <pageledger.h>' | cc -E -I"$work/prefix/include" - |
+    grep -Po 'pageledger_\w+(?=\()' | sort | diff - <(grep ^pageledger_ "$work/exports" | sort)
   if grep -vE '^(_Z[A-Z]+10pageledger(2os|3nmt)|pageledger_)' "$work/exports"; then false; fi
 }
 
 check zip_unpacks
-check dll_serves installed
-check dll_serves installed_c
-check dll_exports_only_the_library_s_names
+check dll_serves installed expect_report
+check dll_serves installed_c expect_c_report
+check dll_exports_all_of_the_c_api_and_nothing_foreign

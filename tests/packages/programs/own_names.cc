@@ -15,4 +15,6 @@ namespace nmt {
 pageledger::nmt::Tag tag() { return pageledger::nmt::tag("Host"); }
 }  // namespace nmt
 
-int main() { return use_library() && os::page_size() >= 4096 && nmt::tag().name() == "Host" ? 0 : 1; }
+int main() {
+  return use_library() && os::page_size() >= 4096 && nmt::tag().name() == "Host" ? 0 : 1;
+}
