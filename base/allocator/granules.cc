@@ -67,4 +67,13 @@ void forget_block(Range block) noexcept {
 
 bool owns(std::uintptr_t address) noexcept { return granule_is_marked(address / granule_size); }
 
+std::uintptr_t end_of_first_owner(Range range) noexcept {
+  const bool owned = owns(range.begin);
+  for (std::size_t at = range.begin / granule_size + 1; at <= (range.end - 1) / granule_size;) {
+    if (granule_is_marked(at) != owned) return at * granule_size;
+    at += word_of_granule(at) != nullptr ? 1 : granules_per_leaf - at % granules_per_leaf;
+  }
+  return range.end;
+}
+
 }  // namespace pageledger::base::allocator

@@ -20,4 +20,7 @@ void forget_block(Range block) noexcept;
 
 bool owns(std::uintptr_t address) noexcept;  // takes no lock, and is signal-safe
 
+// Where `owns` first changes in the range, or its end. Quick across terabytes without a block.
+std::uintptr_t end_of_first_owner(Range range) noexcept;
+
 }  // namespace pageledger::base::allocator

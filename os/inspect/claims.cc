@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/allocator/granules.h"
 #include "base/own_pages.h"
-#include "os/heap/footprint.h"
 #include "pageledger/os/capabilities.h"
 #include "stacktrace/symbols.h"
 
@@ -32,16 +32,6 @@ std::vector<base::Range> image_ranges() {
   return ranges;
 }
 
-Claim allocator_claim(base::Range range) noexcept {
-  const bool owned = heap_allocator_owns(range.begin);
-  std::uintptr_t granule = base::align_down(range.begin, heap_allocator_granule);
-  while (range.end - granule > heap_allocator_granule) {
-    granule += heap_allocator_granule;
-    if (heap_allocator_owns(granule) != owned) range.end = granule;
-  }
-  return {owned ? Claimant::allocator : Claimant::nobody, range.end};
-}
-
 }  // namespace
 
 Claims::Claims(std::vector<base::Range> tracked_pages)
@@ -65,7 +55,8 @@ Claim Claims::first_in(base::Range range) const noexcept {
     }
     range.end = std::min(range.end, next->begin);
   }
-  return allocator_claim(range);
+  return {base::allocator::owns(range.begin) ? Claimant::allocator : Claimant::nobody,
+          base::allocator::end_of_first_owner(range)};
 }
 
 }  // namespace pageledger::os

@@ -1,8 +1,8 @@
 #include "os/inspect/description.h"
 
+#include "base/allocator/granules.h"
 #include "base/fixed_text.h"
 #include "nmt/report/escape.h"
-#include "os/heap/footprint.h"
 #include "os/heap/lookup.h"
 #include "os/inspect/page_words.h"
 #include "pageledger/os/stack.h"
@@ -114,7 +114,7 @@ void compose_description(std::uintptr_t address, const std::optional<nmt::Addres
     description.add_remark("has been released, and is retained with the rest of its allocation");
   } else if (guard || block) {
     return;
-  } else if (heap_allocator_owns(address)) {
+  } else if (base::allocator::owns(address)) {
     description.add_remark("is in the tagged heap's memory, but near the start of no known block");
   } else {
     description.add_remark(pages ? "is not tracked"

@@ -1,6 +1,7 @@
 // Booking a measurement that is made up, since a test can neither swap pages nor bill page tables.
 #include "os/inspect/accounts.h"
 
+#include "base/allocator/granules.h"
 #include "tests/os/inspect/support.h"
 
 namespace pageledger::test {
@@ -32,6 +33,18 @@ TEST(Accounts, BookSwappedBytesToRegionsTagsAndTheProcess) {
   EXPECT_EQ(process.tracked_pages, 3U);
   EXPECT_EQ(process.untracked, 12U);
   EXPECT_EQ(process.rss, 15U);
+}
+
+TEST(Claims, FindTheAllocatorBeyondAnyStretchOfOtherAddresses) {
+  if (sanitized) GTEST_SKIP() << "the sanitizer's malloc serves the tagged heap";
+  void* block = os::malloc(100, nmt::tag("Far"));
+  const std::uintptr_t first = base::allocator::end_of_first_owner({1, UINTPTR_MAX});
+  EXPECT_LE(first, base::address_of(block));
+  EXPECT_TRUE(base::allocator::owns(first) && !base::allocator::owns(first - 1));
+  const std::uintptr_t end = base::allocator::end_of_first_owner({first, UINTPTR_MAX});
+  EXPECT_TRUE(base::allocator::owns(end - 1) && !base::allocator::owns(end));
+  EXPECT_EQ(base::allocator::end_of_first_owner({1, first - 5}), first - 5);
+  os::free(block);
 }
 
 }  // namespace
