@@ -87,6 +87,27 @@ TEST_F(Blocks, GrowAndShrinkAByteAtATime) {
   }
 }
 
+TEST_F(Blocks, LargeOnesGrowInSmallStepsUpToALimit) {
+  for (const Form& form : plain_forms) {
+    for (const std::size_t first : {std::size_t{4000}, 511 * kib}) {
+      SCOPED_TRACE(form.name);
+      const nmt::Tag own = fresh_tag();
+      const std::size_t last = first + 24 * 100;
+      nmt::set_limit(own, last);
+      Block block(form, first, own);
+      for (std::size_t size = first + 24; size <= last; size += 24) {
+        ASSERT_TRUE(block.resize(size));
+        block.data()[size - 1] = std::byte{1};
+        ASSERT_EQ(nmt::usage(own).heap_bytes, size);
+      }
+      EXPECT_FAILS(block.resize(last + 1), ENOMEM);
+      ASSERT_TRUE(block.resize(first));
+      EXPECT_EQ(nmt::usage(own).heap_bytes, first);
+      EXPECT_EQ(nmt::usage(own).peak_heap_bytes, last);
+    }
+  }
+}
+
 TEST_F(Blocks, ImpossibleSizesFailAndChangeNothing) {
   for (const Form form : all_forms) {
     Block block(form, 100, tag);

@@ -208,7 +208,10 @@ void expect_no_byte_lost_when_full(bool (*add_entry)(std::uint32_t number), cons
 TEST(SitesDeathTest, StillAddUpWhenTheSiteTableIsFull) {
   in_child([] {
     const auto add_site = [](std::uint32_t number) {
-      return nmt::site_of({stacktrace::StackId{number}, {}}) != nmt::SiteId::none;
+      // Two sites for each stack, since there are no more stack ids than sites.
+      return nmt::site_of(
+                 {stacktrace::StackId{number / 2}, {}, nmt::Source::heap, number % 2 == 1}) !=
+             nmt::SiteId::none;
     };
     expect_no_byte_lost_when_full(add_site, "the site table was full");
   });

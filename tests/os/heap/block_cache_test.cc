@@ -1,0 +1,80 @@
+#include "nmt/heap/block_cache.h"
+
+#include "tests/os/heap/fixture.h"
+
+namespace pageledger::test {
+namespace {
+
+// One list of a cache of the test's own, used as the heap uses it.
+class FreeList : public ::testing::Test {
+ protected:
+  static constexpr std::size_t block_size = 64;
+
+  void SetUp() override {
+    if (base::allocator::watched) GTEST_SKIP() << "under ASan no block is cached";
+  }
+  ~FreeList() override { cache_.flush(); }
+
+  // Allocates so many bytes and frees them all. Returns how often that needed the allocator.
+  std::size_t cycle(std::size_t bytes) {
+    std::size_t trips = 0;
+    std::vector<void*> blocks(bytes / block_size);
+    for (void*& block : blocks) {
+      if (cache_.first(size_class_) == nullptr) {
+        cache_.refill(size_class_);
+        ++trips;
+      }
+      block = cache_.pop(size_class_);
+    }
+    for (void* block : blocks) {
+      if (!cache_.has_room(size_class_)) {
+        cache_.spill(size_class_);
+        ++trips;
+      }
+      cache_.push(size_class_, block);
+    }
+    return trips;
+  }
+
+  std::size_t bytes_held() const {
+    std::size_t bytes = 0;
+    for (void* at = cache_.first(size_class_); at != nullptr; at = *static_cast<void**>(at)) {
+      bytes += block_size;
+    }
+    return bytes;
+  }
+
+  nmt::BlockCache cache_;
+  const nmt::SizeClass size_class_ = nmt::class_of(block_size);
+};
+
+TEST_F(FreeList, KeepsLittleOfWhatIsFreedOnce) {
+  cycle(mib);
+  EXPECT_LE(bytes_held(), 4 * kib);
+}
+
+TEST_F(FreeList, ComesToHoldACycleThatRepeats) {
+  for (int i = 0; i < 3; ++i) cycle(256 * kib);
+  EXPECT_EQ(cycle(256 * kib), 0U);
+  cache_.flush();
+  EXPECT_EQ(bytes_held(), 0U);
+  EXPECT_NE(cycle(256 * kib), 0U);
+  EXPECT_LE(bytes_held(), 4 * kib);
+}
+
+TEST_F(FreeList, NeverHoldsMuchMoreThanTwoMebibytes) {
+  for (int i = 0; i < 4; ++i) {
+    cycle(2 * mib + 64 * kib);
+    EXPECT_LE(bytes_held(), 2 * mib + 4 * kib);
+  }
+}
+
+TEST_F(FreeList, IsDrainedByALongRunOfFrees) {
+  for (int i = 0; i < 3; ++i) cycle(256 * kib);
+  ASSERT_GE(bytes_held(), 256 * kib);
+  cycle(2 * mib);
+  EXPECT_LE(bytes_held(), 4 * kib);
+}
+
+}  // namespace
+}  // namespace pageledger::test
