@@ -37,12 +37,12 @@ Range extent_of(const Calls& calls, const void* block, std::size_t size) noexcep
 // Early releases of mimalloc 2 give back the free pages of a segment only while no thread owns it.
 // Deleting a thread's backing heap disowns its segments, and leaves it usable. Another heap does
 // the collecting, since the main thread's own would first take all segments back.
-void purge_segments_in_use(const HeapCalls& heaps) noexcept {
-  void* collector = heaps.make();
+void purge_segments_in_use(const Version2Calls& calls) noexcept {
+  void* collector = calls.heap_new();
   if (collector == nullptr) return;
-  heaps.remove(heaps.get_backing());
-  heaps.collect(collector, true);
-  heaps.remove(collector);
+  calls.heap_delete(calls.heap_get_backing());
+  calls.heap_collect(collector, true);
+  calls.heap_delete(collector);
 }
 
 }  // namespace
@@ -103,7 +103,7 @@ std::size_t usable_size(const void* block) noexcept {
 void give_back_free_memory() noexcept {
   const Calls* calls = calls_in_use();
   if (calls == nullptr) return;
-  if (calls->heaps.get_backing != nullptr) purge_segments_in_use(calls->heaps);
+  if (calls->version_2.heap_get_backing != nullptr) purge_segments_in_use(calls->version_2);
   calls->collect(true);
 }
 
@@ -112,7 +112,8 @@ void start_thread() noexcept {
 }
 
 void finish_thread() noexcept {
-  if (const Calls* calls = calls_in_use()) calls->thread_done();
+  const Calls* calls = calls_in_use();
+  if (calls != nullptr && calls->version_2.thread_done != nullptr) calls->version_2.thread_done();
 }
 
 }  // namespace pageledger::base::allocator

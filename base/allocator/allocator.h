@@ -38,7 +38,8 @@ void give_back_free_memory() noexcept;
 
 // What a thread's first allocation would do. It may call the host's malloc.
 void start_thread() noexcept;
-// Hands the calling thread's pages to the other threads. It may allocate again afterwards.
+// Hands the calling thread's pages to the other threads. It may allocate again afterwards. With
+// mimalloc 3 that is left to its own destructor.
 void finish_thread() noexcept;
 
 // Only where `watched`: these make bytes of a live block fault, and work again.

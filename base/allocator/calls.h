@@ -6,12 +6,14 @@
 
 namespace pageledger::base::allocator {
 
-// All null from mimalloc 3 on, which has no need of them.
-struct HeapCalls {
-  void* (*make)() = nullptr;
-  void* (*get_backing)() = nullptr;
-  void (*collect)(void* heap, bool force) = nullptr;
-  void (*remove)(void* heap) = nullptr;
+// All null from mimalloc 3 on. That needs no help to purge, and after mi_thread_done its own
+// destructor for the thread would run on freed memory.
+struct Version2Calls {
+  void* (*heap_new)() = nullptr;
+  void* (*heap_get_backing)() = nullptr;
+  void (*heap_collect)(void* heap, bool force) = nullptr;
+  void (*heap_delete)(void* heap) = nullptr;
+  void (*thread_done)() = nullptr;
 };
 
 struct Calls {
@@ -23,8 +25,7 @@ struct Calls {
   std::size_t (*usable_size)(const void* block);
   void (*collect)(bool force);
   void (*thread_init)();
-  void (*thread_done)();
-  HeapCalls heaps = {};
+  Version2Calls version_2 = {};
 };
 
 // One file of the folder mimalloc/ defines these two; CMake picks it. The table is null until

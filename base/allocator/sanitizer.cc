@@ -40,7 +40,6 @@ const Calls sanitizer_calls{
     .usable_size = [](const void* block) { return malloc_usable_size(const_cast<void*>(block)); },
     .collect = [](bool /*force*/) {},
     .thread_init = [] {},
-    .thread_done = [] {},
 };
 
 #endif

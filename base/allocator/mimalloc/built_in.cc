@@ -9,15 +9,16 @@ namespace pageledger::base::allocator {
 namespace {
 
 #if MI_MALLOC_VERSION < 300
-constexpr HeapCalls built_in_heap_calls{
-    .make = []() -> void* { return mi_heap_new(); },
-    .get_backing = []() -> void* { return mi_heap_get_backing(); },
-    .collect = [](void* heap,
-                  bool force) { mi_heap_collect(static_cast<mi_heap_t*>(heap), force); },
-    .remove = [](void* heap) { mi_heap_delete(static_cast<mi_heap_t*>(heap)); },
+constexpr Version2Calls version_2_calls{
+    .heap_new = []() -> void* { return mi_heap_new(); },
+    .heap_get_backing = []() -> void* { return mi_heap_get_backing(); },
+    .heap_collect = [](void* heap,
+                       bool force) { mi_heap_collect(static_cast<mi_heap_t*>(heap), force); },
+    .heap_delete = [](void* heap) { mi_heap_delete(static_cast<mi_heap_t*>(heap)); },
+    .thread_done = mi_thread_done,
 };
 #else
-constexpr HeapCalls built_in_heap_calls{};
+constexpr Version2Calls version_2_calls{};
 #endif
 
 constexpr Calls built_in_calls{
@@ -29,8 +30,7 @@ constexpr Calls built_in_calls{
     .usable_size = mi_usable_size,
     .collect = mi_collect,
     .thread_init = mi_thread_init,
-    .thread_done = mi_thread_done,
-    .heaps = built_in_heap_calls,
+    .version_2 = version_2_calls,
 };
 
 }  // namespace

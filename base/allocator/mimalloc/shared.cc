@@ -16,15 +16,17 @@ bool find_call(void* library, const char* name, Function& function) noexcept {
   return function != nullptr;
 }
 
-bool find_heap_calls(void* library, HeapCalls& heaps) noexcept {
+bool find_version_2_calls(void* library, Version2Calls& calls) noexcept {
   constexpr int mimalloc_3 = 300;
   int (*version)() = nullptr;
-  heaps = {};
+  calls = {};
   if (!find_call(library, "mi_version", version)) return false;
-  return version() >= mimalloc_3 || (find_call(library, "mi_heap_new", heaps.make) &&
-                                     find_call(library, "mi_heap_get_backing", heaps.get_backing) &&
-                                     find_call(library, "mi_heap_collect", heaps.collect) &&
-                                     find_call(library, "mi_heap_delete", heaps.remove));
+  return version() >= mimalloc_3 ||
+         (find_call(library, "mi_heap_new", calls.heap_new) &&
+          find_call(library, "mi_heap_get_backing", calls.heap_get_backing) &&
+          find_call(library, "mi_heap_collect", calls.heap_collect) &&
+          find_call(library, "mi_heap_delete", calls.heap_delete) &&
+          find_call(library, "mi_thread_done", calls.thread_done));
 }
 
 bool find_calls(void* library) noexcept {
@@ -36,8 +38,7 @@ bool find_calls(void* library) noexcept {
          find_call(library, "mi_usable_size", shared_calls.usable_size) &&
          find_call(library, "mi_collect", shared_calls.collect) &&
          find_call(library, "mi_thread_init", shared_calls.thread_init) &&
-         find_call(library, "mi_thread_done", shared_calls.thread_done) &&
-         find_heap_calls(library, shared_calls.heaps);
+         find_version_2_calls(library, shared_calls.version_2);
 }
 
 bool open_and_find_calls(const char* file) noexcept {
