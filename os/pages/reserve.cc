@@ -87,6 +87,9 @@ Result<LargePages> reserve_explicit_pages(NewPages wanted, std::size_t page) noe
   if (range) return LargePages{range->pointer(), LargePages::Kind::explicit_pages, page};
   Error error = range.error();
   if (error.code == Errc::out_of_memory) error.what = "the system has too few free large pages";
+  if (error.code == Errc::invalid_argument && error.native != 0) {
+    error = {Errc::unsupported, error.native, "the kernel refused large pages of that size"};
+  }
   return error;
 }
 

@@ -15,7 +15,8 @@ static bool shows(const pageledger_view* view, const char* text) {
 
 static void a_file_is_copy_on_write_unless_shared(void) {
   const pageledger_tag tag = fresh_tag();
-  const char* path = scratch_file("one two three", 13);
+  static const char text[64 << 10] = "one two three";  // qemu cannot reset a partial page
+  const char* path = scratch_file(text, sizeof text);
   pageledger_map_options part = {.struct_size = sizeof part, .offset = 4, .size = 3};
   pageledger_view* view = NULL;
   CHECK_OK(pageledger_map_path(path, tag, PAGELEDGER_ACCESS_READ_WRITE, &part, &view));
@@ -34,7 +35,8 @@ static void a_file_is_copy_on_write_unless_shared(void) {
   CHECK_OK(pageledger_unmap(view));
 
   CHECK_OK(pageledger_map_handle(scratch_handle(), tag, PAGELEDGER_ACCESS_READ, NULL, &view));
-  CHECK(shows(view, "one 222 three"));
+  CHECK_EQ(pageledger_view_size(view), sizeof text);
+  CHECK(strcmp(pageledger_view_data(view), "one 222 three") == 0);
   CHECK_OK(pageledger_unmap(view));
   CHECK_EQ(usage_of(tag).reserved, 0);
 }

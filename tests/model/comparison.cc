@@ -11,6 +11,7 @@
 #include "pageledger/os/stack.h"
 #include "tests/model/require.h"
 #include "tests/support/sizes.h"
+#include "tests/support/system.h"
 
 namespace pageledger::model {
 namespace {
@@ -201,6 +202,7 @@ void require_clean_audit(const Model& model) {
   const auto mismatches = os::audit();
   if (!mismatches) fail(absl::StrCat("the audit failed: ", mismatches.error().what));
   for (const os::Mismatch& mismatch : *mismatches) {
+    if (test::is_emulators_mistake(mismatch)) continue;
     for (const std::uintptr_t address : pages_in(Range::sized(mismatch.base, mismatch.size))) {
       if (model.at(address).facts.owner == Owner::record) continue;
       fail(absl::StrCat("at ", hex(address), " the audit says: ", mismatch.what));

@@ -9,6 +9,7 @@
 #include "base/range.h"
 #include "pageledger/nmt/usage.h"
 #include "pageledger/os/inspect.h"
+#include "tests/support/system.h"
 
 namespace pageledger::test {
 
@@ -68,7 +69,8 @@ Verdict holds(nmt::Tag tag, std::uint64_t reserved, std::uint64_t committed, std
 }
 
 Verdict audit_is_clean() {
-  const auto mismatches = os::audit();
+  auto mismatches = os::audit();
+  if (mismatches) std::erase_if(*mismatches, is_emulators_mistake);
   if (!mismatches || mismatches->empty()) return succeeded(mismatches);
   Verdict verdict = AssertionFailure();
   for (const os::Mismatch& mismatch : *mismatches) {

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <optional>
 
+#include "pageledger/os/inspect.h"
 #include "pageledger/os/shared_memory.h"
 #include "pageledger/os/stack.h"
 
@@ -22,6 +23,8 @@ std::optional<Fault> catch_fault(void (*action)(void*), void* argument);
 // Whether the kernel has anything at the address, be it only reserved.
 bool kernel_holds(const void* address);
 bool is_resident(const void* page);
+// qemu's /proc/self/maps cannot tell which pages are executable, and leaves some mappings out.
+bool is_emulators_mistake(const os::Mismatch& mismatch);
 
 // Writable pages that the library does not know of.
 std::byte* map_foreign(std::size_t size);

@@ -33,8 +33,9 @@ TEST_F(LargePagesTest, WithoutTheFallbackTheRefusalIsAnError) {
     GTEST_SKIP() << "this machine has large pages to give, so there is no refusal to see";
   }
   const Errc code = granted.error().code;
-  EXPECT_TRUE(can.large_page_sizes[0] == 0 ? code == Errc::unsupported
-                                           : code == Errc::out_of_memory || code == Errc::denied)
+  const bool offered = can.large_page_sizes[0] != 0;
+  EXPECT_TRUE(code == Errc::unsupported ||
+              (offered && (code == Errc::out_of_memory || code == Errc::denied)))
       << text_of(granted.error());
   EXPECT_TRUE(gave(granted, code, "large|huge"));
   EXPECT_TRUE(holds(tag, 0, 0));

@@ -11,6 +11,7 @@
 #include <system_error>
 
 #include "base/range.h"
+#include "tests/support/posix/kernel.h"
 #include "tests/support/sizes.h"
 
 namespace pageledger::test {
@@ -66,6 +67,14 @@ bool kernel_holds(const void* address) {
 bool is_resident(const void* page) {
   std::array<unsigned char, 64> states{};  // qemu writes one for each of the host's pages
   return mincore(const_cast<void*>(page), pages(1), states.data()) == 0 && (states[0] & 1) != 0;
+}
+
+bool is_emulators_mistake(const os::Mismatch& mismatch) {
+  if (!is_emulated()) return false;
+  if (mismatch.what.ends_with("not mapped in the kernel")) {
+    return kernel_holds(base::pointer_to(mismatch.base));
+  }
+  return mismatch.what.find("execute") != std::string::npos;
 }
 
 std::byte* map_foreign(std::size_t size) {

@@ -58,6 +58,8 @@ bool is_resident(const void* page) {
          state.VirtualAttributes.Valid != 0;
 }
 
+bool is_emulators_mistake(const os::Mismatch& /*mismatch*/) { return false; }
+
 std::byte* map_foreign(std::size_t size) {
   void* address = VirtualAlloc(nullptr, size, MEM_RESERVE | MEM_COMMIT, PAGE_READWRITE);
   if (address == nullptr) throw_last_error("VirtualAlloc");

@@ -8,6 +8,7 @@
 #include <fstream>
 
 #include "base/compiler.h"
+#include "os/pd.h"
 #include "pageledger/os/stack.h"
 #include "tests/os/pages/fixture.h"
 #include "tests/support/child.h"
@@ -63,9 +64,10 @@ TEST_F(RefusalTest, OfAProtectOrACommittedReserveChangesNothing) {
     limit_data(64 * mib);
     EXPECT_TRUE(failed(os::protect(start, gib, Access::read_write), Errc::out_of_memory));
     EXPECT_EQ(access_of(start, 2), "-r");
-    EXPECT_TRUE(failed(os::reserve(128 * mib, other,
-                                   {.placement = Placement::exactly(space), .access = Access::read_write}),
-                       Errc::out_of_memory));
+    EXPECT_TRUE(
+        failed(os::reserve(128 * mib, other,
+                           {.placement = Placement::exactly(space), .access = Access::read_write}),
+               Errc::out_of_memory));
     EXPECT_FALSE(kernel_holds(space));
     EXPECT_TRUE(failed(os::allocate_stack(gib, other), Errc::out_of_memory));
     EXPECT_EQ(nmt::usage(other), nmt::Usage{});
@@ -92,7 +94,8 @@ TEST_F(RefusalTest, OfWritableCodeIsDenied) {
     // Two views are how a JIT lives with that policy.
     const auto memory = must(os::SharedMemory::create("code", mib, other, {.executable = true}));
     write_function(must(os::map(memory, other)).data(), 5);
-    EXPECT_EQ(call_function(must(os::map(memory, other, {.access = Access::read_execute})).data()), 5);
+    EXPECT_EQ(call_function(must(os::map(memory, other, {.access = Access::read_execute})).data()),
+              5);
   });
 }
 
@@ -146,10 +149,27 @@ TEST_F(RefusalTest, StacksWithoutLightGuardsRunOutOfMappingsCleanly) {
 }
 
 TEST_F(RefusalTest, OfDiscardOnLockedPagesStillGivesZerosOrChangesNothing) {
+  if (is_emulated()) GTEST_SKIP() << "the emulator hides the kernel's refusal of advice";
   std::byte* start = marked("ab");
   ASSERT_EQ(mlock(start + pages(1), pages(1)), 0);
   const os::Status status = os::discard(start, pages(2));
   EXPECT_EQ(marks(start, 2), status ? "00" : "ab");
+}
+
+TEST_F(RefusalTest, ToOpenProcStillGivesTheMainThreadsStack) {
+  in_child([] {
+    rlimit limit = {};
+    ASSERT_EQ(getrlimit(RLIMIT_STACK, &limit), 0);
+    const rlimit no_files = {0, 0};
+    ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &no_files), 0);
+    const os::Result<os::ThreadStack> stack = os::pd_thread_stack();
+    if (limit.rlim_cur == RLIM_INFINITY) {
+      EXPECT_TRUE(failed(stack, Errc::io, "stack"));
+      return;
+    }
+    EXPECT_TRUE(must(stack).usable.contains(address_of(PAGELEDGER_STACK_ADDRESS())));
+    EXPECT_EQ(must(stack).usable.size(), base::align_down(limit.rlim_cur, pages(1)));
+  });
 }
 
 TEST_F(RefusalTest, OfWhatIsNoRegularFileComesAtOnce) {
