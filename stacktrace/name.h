@@ -27,7 +27,10 @@ class Name {
 
   bool empty() const noexcept { return shared_ == nullptr; }
   // Valid while any copy lives.
-  std::string_view view() const noexcept { return empty() ? "" : std::string_view(shared_->text); }
+  std::string_view view() const noexcept {
+    if (empty()) return "";
+    return shared_->text;
+  }
 
   bool operator==(const Name& other) const noexcept {
     return shared_ == other.shared_ || view() == other.view();

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <optional>
 
+#include "pageledger/os/capabilities.h"
 #include "pageledger/os/inspect.h"
 #include "pageledger/os/shared_memory.h"
 #include "pageledger/os/stack.h"
@@ -23,6 +24,11 @@ std::optional<Fault> catch_fault(void (*action)(void*), void* argument);
 // Whether the kernel has anything at the address, be it only reserved.
 bool kernel_holds(const void* address);
 bool is_resident(const void* page);
+
+// Whether this is qemu, which ignores most advice and the limits on memory.
+bool is_emulated();
+// The kernel counts RSS in its own pages, and qemu passes that on whatever pages it emulates.
+inline bool rss_is_in_other_pages() { return is_emulated() && os::page_size() != 4096; }
 // qemu's /proc/self/maps cannot tell which pages are executable, and leaves some mappings out.
 bool is_emulators_mistake(const os::Mismatch& mismatch);
 

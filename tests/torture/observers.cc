@@ -12,6 +12,7 @@
 #include "pageledger/os/malloc.h"
 #include "tests/model/comparison.h"
 #include "tests/model/require.h"
+#include "tests/support/system.h"
 #include "tests/torture/threads.h"
 #include "tools/nmt/process.h"
 
@@ -115,7 +116,9 @@ void observe_as_client(test::Random& random, bool may_list_mappings) {
   const tool::Process self{base::process_id(), patience / 2};
   switch (random.below(6)) {
     case 0:
-      if (const std::string mismatches = self.ask(verb::audit); !mismatches.empty()) {
+      // qemu's mistakes can be told from real mismatches only at a pause.
+      if (const std::string mismatches = self.ask(verb::audit);
+          !mismatches.empty() && !test::is_emulated()) {
         model::fail("the audit says: " + mismatches);
       }
       return;

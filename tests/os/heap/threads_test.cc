@@ -1,5 +1,6 @@
 #include "base/process.h"
 #include "tests/os/heap/fixture.h"
+#include "tests/support/system.h"
 
 namespace pageledger::test {
 namespace {
@@ -88,8 +89,9 @@ TEST_F(Threads, ComeAndGoByTheThousandWithNothingLostAndNoGrowth) {
   const nmt::TrackerStatistics after = tracker_statistics();
   EXPECT_EQ(after.own_bytes, before.own_bytes);
   EXPECT_EQ(after.threads, before.threads);
-  // A page left behind by each thread would be twice this. Sanitizers remember dead threads.
-  EXPECT_TRUE(sanitized || base::resident_bytes() < resident_before + 4 * mib)
+  // A page left behind by each thread would be twice this. Sanitizers and qemu remember dead
+  // threads.
+  EXPECT_TRUE(sanitized || is_emulated() || base::resident_bytes() < resident_before + 4 * mib)
       << base::resident_bytes() - resident_before;
 }
 

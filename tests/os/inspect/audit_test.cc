@@ -58,7 +58,7 @@ TEST(Audit, AcceptsViewsAndLargePages) {
   const os::View shared = must(os::map(sparse, tag));
   must(sparse.commit(0, unit));
   const os::Reservation large(must(os::reserve_large(2 * mib, tag)).address, 2 * mib);
-  EXPECT_EQ(audit_lines(), "");
+  EXPECT_TRUE(audit_is_clean());
 }
 
 TEST(Audit, AcceptsAViewInsideAReservation) {

@@ -7,6 +7,7 @@
 #include "nmt/report/untracked.h"
 #include "tests/os/inspect/raw.h"
 #include "tests/os/inspect/support.h"
+#include "tests/support/system.h"
 
 namespace pageledger::test {
 namespace {
@@ -95,7 +96,9 @@ TEST(Process, FreedSmallBlocksAreKeptByTheAllocatorUntilTrim) {
 
   const std::uint64_t given_back = os::trim();
   EXPECT_GT(given_back, 100 * mib);
-  EXPECT_TRUE(is_near(freed.allocator_kept - process_now().allocator_kept, given_back, 8 * mib));
+  if (!rss_is_in_other_pages()) {
+    EXPECT_TRUE(is_near(freed.allocator_kept - process_now().allocator_kept, given_back, 8 * mib));
+  }
   for (void* block : blocks) os::free(block);
 }
 

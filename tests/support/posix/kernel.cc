@@ -1,7 +1,5 @@
 #include "tests/support/posix/kernel.h"
 
-#include <sys/mman.h>
-
 #include <fstream>
 #include <sstream>
 #include <stdexcept>
@@ -27,11 +25,6 @@ std::string smaps_line(const void* address, std::string_view key) {
 }
 
 }  // namespace
-
-bool is_emulated() {
-  constexpr int unknown_advice = -1;
-  return madvise(nullptr, 0, unknown_advice) == 0;
-}
 
 std::string mapping_line(const void* address) { return smaps_line(address, ""); }
 

@@ -6,9 +6,6 @@
 
 namespace pageledger::test {
 
-// Whether this is qemu, which ignores most advice and the limits on memory.
-bool is_emulated();
-
 // The mapping's line in /proc/self/maps, which ends with its name.
 std::string mapping_line(const void* address);
 // Whether its VmFlags hold a code, such as "ac" for a commit charge.

@@ -5,8 +5,8 @@
 #include <fstream>
 
 #include "base/compiler.h"
-#include "tests/support/posix/kernel.h"
 #include "tests/support/sizes.h"
+#include "tests/support/system.h"
 
 namespace pageledger::test {
 namespace {

@@ -11,7 +11,6 @@
 #include <system_error>
 
 #include "base/range.h"
-#include "tests/support/posix/kernel.h"
 #include "tests/support/sizes.h"
 
 namespace pageledger::test {
@@ -67,6 +66,11 @@ bool kernel_holds(const void* address) {
 bool is_resident(const void* page) {
   std::array<unsigned char, 64> states{};  // qemu writes one for each of the host's pages
   return mincore(const_cast<void*>(page), pages(1), states.data()) == 0 && (states[0] & 1) != 0;
+}
+
+bool is_emulated() {
+  constexpr int unknown_advice = -1;
+  return madvise(nullptr, 0, unknown_advice) == 0;
 }
 
 bool is_emulators_mistake(const os::Mismatch& mismatch) {

@@ -58,6 +58,7 @@ bool is_resident(const void* page) {
          state.VirtualAttributes.Valid != 0;
 }
 
+bool is_emulated() { return false; }
 bool is_emulators_mistake(const os::Mismatch& /*mismatch*/) { return false; }
 
 std::byte* map_foreign(std::size_t size) {

@@ -12,8 +12,8 @@
 #include <string>
 
 #include "tests/model/require.h"
-#include "tests/support/posix/kernel.h"
 #include "tests/support/sizes.h"
+#include "tests/support/system.h"
 #include "tests/torture/threads.h"
 
 namespace pageledger::torture {

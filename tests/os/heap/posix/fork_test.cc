@@ -3,6 +3,7 @@
 
 #include "tests/os/heap/fixture.h"
 #include "tests/os/heap/sites.h"
+#include "tests/support/system.h"
 
 namespace pageledger::test {
 namespace {
@@ -44,9 +45,10 @@ TEST_F(HeapFork, ChildrenOfABusyProcessHaveAWorkingHeapAndRightCounts) {
       usleep(500);
     }
   });
-  // mimalloc hands an exiting thread's large blocks to the others. Starting a thread calls malloc.
+  // mimalloc hands an exiting thread's large blocks to the others. Starting a thread calls malloc,
+  // and leaks memory in qemu, which makes each fork slower than the last.
   const Background come_and_go([&] {
-    if (sanitized) return static_cast<void>(usleep(10'000));
+    if (sanitized || is_emulated()) return static_cast<void>(usleep(10'000));
     Block orphan;
     std::thread([&] { orphan = Block(sized, 20 * mib, tag); }).join();
   });
@@ -68,7 +70,8 @@ TEST_F(HeapFork, ChildrenOfABusyProcessHaveAWorkingHeapAndRightCounts) {
 }
 
 TEST_F(HeapFork, AChildsNewThreadsTakeOverFromThoseThatVanished) {
-  if (sanitized) GTEST_SKIP() << "the sanitizer cannot start threads in such a child";
+  if (sanitized || is_emulated())
+    GTEST_SKIP() << "neither a sanitizer nor qemu can start threads in such a child";
   const Background churn([&] { EXPECT_TRUE(uses_every_form(tag)); });
   const auto in_the_child = [&] {
     const nmt::Usage before = nmt::usage(tag);

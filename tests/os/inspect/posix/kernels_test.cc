@@ -97,7 +97,7 @@ TEST_F(OneMapping, IsDividedAfterPrivilegesAreDropped) {
 }
 
 TEST_F(OneMapping, IsDividedExactlyForAnOrdinaryUser) {
-  in_child([this] {
+  in_child([] {
     ASSERT_TRUE(geteuid() != 0 || setuid(65534) == 0);
     ASSERT_EQ(prctl(PR_SET_DUMPABLE, 1), 0);
     expect_exact();

@@ -6,6 +6,7 @@
 #include "tests/os/pages/fixture.h"
 #include "tests/support/posix/kernel.h"
 #include "tests/support/scratch_file.h"
+#include "tests/support/system.h"
 
 namespace pageledger::test {
 namespace {

@@ -15,6 +15,7 @@
 #include "tests/support/mapping_hog.h"
 #include "tests/support/posix/kernel.h"
 #include "tests/support/scratch_file.h"
+#include "tests/support/system.h"
 
 namespace pageledger::test {
 namespace {
