@@ -32,7 +32,6 @@ find_package(ZLIB REQUIRED)
 pageledger_find_headers(rapidjson rapidjson/reader.h)
 pageledger_find_headers(protozero protozero/pbf_writer.hpp)
 pageledger_find_headers(utfcpp utf8.h PATH_SUFFIXES utf8cpp)
-pageledger_find_headers(cli11 CLI/CLI.hpp)
 
 add_library(pageledger_abseil INTERFACE IMPORTED)
 if(TARGET absl::strings)

@@ -27,7 +27,7 @@ if(BUILD_SHARED_LIBS AND WIN32)
                COMPILE_DEFINITIONS PAGELEDGER_SHARED PAGELEDGER_BUILDING)
   target_compile_definitions(pageledger INTERFACE PAGELEDGER_SHARED)
 elseif(BUILD_SHARED_LIBS)
-  set_target_properties(pageledger PROPERTIES
-                        VERSION ${pageledger_VERSION} SOVERSION ${pageledger_VERSION_MAJOR})
+  # The soname does not follow the version: a C program runs with every later release.
+  set_target_properties(pageledger PROPERTIES VERSION ${pageledger_VERSION} SOVERSION 0)
   pageledger_export_public_api(pageledger)
 endif()

@@ -56,7 +56,7 @@ function(pageledger_compile_mimalloc source)
   endif()
 endfunction()
 
-function(pageledger_load_installed_mimalloc)
+function(pageledger_load_installed_mimalloc target)
   find_library(PAGELEDGER_MIMALLOC_LIBRARY libmimalloc.so)
   mark_as_advanced(PAGELEDGER_MIMALLOC_LIBRARY)
   if(NOT PAGELEDGER_MIMALLOC_LIBRARY)
@@ -68,9 +68,9 @@ function(pageledger_load_installed_mimalloc)
   string(REGEX REPLACE "(\\.so\\.[0-9]+)[.0-9]*$" "\\1" path ${path})
   cmake_path(GET path FILENAME soname)
   set(file ${pageledger_SOURCE_DIR}/base/allocator/mimalloc/shared.cc)
-  target_sources(pageledger_objects PRIVATE ${file})
+  target_sources(${target} PRIVATE ${file})
   set_source_files_properties(
-    ${file} TARGET_DIRECTORY pageledger_objects PROPERTIES COMPILE_DEFINITIONS
+    ${file} TARGET_DIRECTORY ${target} PROPERTIES COMPILE_DEFINITIONS
     "PAGELEDGER_MIMALLOC_SONAME=\"${soname}\";PAGELEDGER_MIMALLOC_PATH=\"${path}\"")
 endfunction()
 
@@ -80,5 +80,5 @@ if(PAGELEDGER_MIMALLOC_SOURCE_DIR)
 elseif(WIN32)
   message(FATAL_ERROR "On Windows, set PAGELEDGER_MIMALLOC_SOURCE_DIR to mimalloc's source.")
 else()
-  pageledger_load_installed_mimalloc()
+  pageledger_load_installed_mimalloc(pageledger_objects)
 endif()

@@ -1,3 +1,5 @@
+pageledger_find_headers(cli11 CLI/CLI.hpp)
+
 # All of the command but its entry point, so that tests can reach its parts.
 add_library(nmt_command STATIC)
 pageledger_glob_sources(nmt_command nmt/*.cc nmt/${PAGELEDGER_PLATFORM}/*.cc)

@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "base/system.h"
+#include "pageledger.h"
 #include "pageledger/os/configure.h"
 #include "tests/control/support.h"
 #include "tools/nmt/failure.h"
@@ -33,6 +34,13 @@ TEST_F(Listen, IsOffUntilAskedForAndCanStopAndStartAgain) {
   EXPECT_HAS(answer_to("take-baseline"), "is not listening");
   ASSERT_TRUE(os::configure("listen=on"));
   EXPECT_HAS(answer_to("baseline"), "no baseline");
+}
+
+TEST_F(Listen, StartsAndStopsFromC) {
+  ASSERT_EQ(pageledger_listen().code, PAGELEDGER_OK);
+  EXPECT_EQ(answer_to("take-baseline"), "");
+  pageledger_stop_listening();
+  EXPECT_HAS(answer_to("take-baseline"), "is not listening");
 }
 
 TEST_F(Listen, ThreadsMayRaceToStartAndStop) {
