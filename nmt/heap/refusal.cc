@@ -44,6 +44,8 @@ bool handler_asks_for_retry(const Refusal& refusal) noexcept {
   if (ending_at_limit.exchange(true)) {
     for (;;) base::yield_thread();
   }
+  // The host's crash handler runs on this thread and may allocate. It must not wait above.
+  change_thread_context([](ThreadContext& context) { context.in_limit_handler = true; });
   constexpr int standard_error = 2;
   write_brief_summary(standard_error, total(), usage,
                       base::own_pages_usage().committed + heap_header_bytes());

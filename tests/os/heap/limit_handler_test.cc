@@ -1,3 +1,4 @@
+#include <csignal>
 #include <cstdio>
 #include <utility>
 
@@ -152,6 +153,19 @@ TEST(LimitHandlersDeathTest, RunBeforeAFatalLimitEndsTheProcess) {
         Block(sized, 11, {}).free();
       },
       {"last words", "total limit of 10 "});
+}
+
+TEST(LimitHandlersDeathTest, ACrashHandlersCallPastAFatalLimitMerelyFails) {
+  expect_end(
+      [] {
+        std::signal(SIGABRT, [](int /*signal*/) {
+          if (os::allocate(mib, {}) == nullptr) std::fputs("it was refused\n", stderr);
+          std::fflush(stderr);
+        });
+        nmt::set_total_limit(10, nmt::OnLimit::fatal);
+        Block(sized, 11, {}).free();
+      },
+      {"total limit of 10 ", "it was refused"});
 }
 
 }  // namespace
