@@ -19,8 +19,8 @@ template <class Make>
 pageledger_status make_snapshot(pageledger_snapshot** result, Make make) noexcept {
   if (result == nullptr) return capi::null_result;
   return capi::catching([&] {
-    os::Result<nmt::Snapshot> made = make();
-    if (made) *result = new pageledger_snapshot{*std::move(made)};
+    const os::Result<nmt::Snapshot> made = make();
+    if (made) *result = new pageledger_snapshot{*made};
     return capi::status_of(made);
   });
 }

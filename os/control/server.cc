@@ -82,7 +82,8 @@ class Server {
 
   void transfer(Client& client) const {
     while (client.phase == Phase::receiving) {
-      const auto sent = client.channel->write(std::string_view(client.reply).substr(client.sent));
+      const std::string_view reply = client.reply;
+      const auto sent = client.channel->write(reply.substr(client.sent));
       if (!sent) client.phase = Phase::gone;
       if (sent.value_or(0) == 0) return;
       client.sent += *sent;

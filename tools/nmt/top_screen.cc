@@ -130,7 +130,7 @@ std::string top_screen(const Series& series, double seconds_since_start,
   lines.insert(lines.end(), site_lines.begin(), site_lines.end());
   std::string screen;
   for (const std::string& line : lines) {
-    screen.append(terminal ? cut_to(line, terminal->columns) : std::string_view(line)) += '\n';
+    screen.append(terminal ? cut_to(line, terminal->columns) : std::string_view{line}) += '\n';
   }
   return screen;
 }

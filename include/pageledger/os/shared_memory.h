@@ -14,7 +14,7 @@ namespace pageledger::os {
 // A file descriptor, or a HANDLE.
 #if defined(_WIN32)
 using NativeHandle = void*;
-inline constexpr NativeHandle no_handle = nullptr;
+inline constexpr void* no_handle = nullptr;
 #else
 using NativeHandle = int;
 inline constexpr NativeHandle no_handle = -1;

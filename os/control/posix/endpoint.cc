@@ -88,7 +88,9 @@ Result<std::unique_ptr<Endpoint>> pd_open_endpoint() {
   Socket bell(pair[0]);
   Socket bell_pull(pair[1]);
   Socket listening = Socket::open();
-  if (listening.descriptor() < 0) return socket_error();
+  if (bell.descriptor() < 0 || bell_pull.descriptor() < 0 || listening.descriptor() < 0) {
+    return socket_error();
+  }
 
   auto path = bind_in_private_directory(listening, temporary_directory());
   if (!path) return path.error();

@@ -58,7 +58,8 @@ TEST_F(UnixSocket, IsPrivateWhateverTheUmaskAndGoneAfterExit) {
   Host host("listen");
   umask(before);
   EXPECT_EQ(status(folder()).permissions(), files::perms::owner_all);
-  EXPECT_EQ(status(file_of(host.id())).permissions(), files::perms(0600));
+  EXPECT_EQ(status(file_of(host.id())).permissions(),
+            files::perms::owner_read | files::perms::owner_write);
   host.finish();
   EXPECT_EQ(files_in(folder()), "");
 }

@@ -71,6 +71,7 @@ TEST_F(Faults, HitEveryCallThatAsksForMoreAndChangeNothing) {
 
 TEST_F(Faults, SpareCallsThatAskForNoMore) {
   std::vector<Block> blocks;
+  blocks.reserve(all_forms.size());
   for (const Form form : all_forms) blocks.emplace_back(form, 10'000, tag);
   os::Arena arena(tag);
   ASSERT_TRUE(arena.allocate(1));
