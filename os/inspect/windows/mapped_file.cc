@@ -20,7 +20,7 @@ MappedFileNames::MappedFileNames()
     const std::wstring drive{static_cast<wchar_t>(L'A' + index), L':'};
     if ((present >> index & 1U) != 0 &&
         QueryDosDeviceW(drive.c_str(), buffer_.data(), longest_path) != 0) {
-      drives_.emplace_back(std::wstring(buffer_.c_str()) + L'\\', drive + L'\\');
+      drives_.emplace_back(buffer_.substr(0, buffer_.find(L'\0')) + L'\\', drive + L'\\');
     }
   }
 }
@@ -28,7 +28,7 @@ MappedFileNames::MappedFileNames()
 std::string MappedFileNames::at(void* address) {
   const DWORD size = GetMappedFileNameW(GetCurrentProcess(), address, buffer_.data(), longest_path);
   if (size == 0) return {};
-  std::wstring path = buffer_.c_str();
+  std::wstring path = buffer_.substr(0, buffer_.find(L'\0'));
   for (const auto& [device, drive] : drives_) {
     if (path.starts_with(device)) return stacktrace::to_utf8(path.replace(0, device.size(), drive));
   }
