@@ -10,6 +10,7 @@
 
 #include "pageledger/os/capabilities.h"
 #include "tests/model/model.h"
+#include "tests/support/system.h"
 
 namespace pageledger::model {
 
@@ -32,7 +33,11 @@ class Machine {
   // The file's pages, of which the last has only `file_tail` bytes.
   static constexpr std::string_view file_marks = "ABCDEFGHIJKLMNOPQRSTU";
   static constexpr std::size_t file_tail = 100;
-  static std::size_t file_size() { return (file_marks.size() - 1) * os::page_size() + file_tail; }
+  // qemu maps a partial last page wrongly if its pages are not the kernel's.
+  static std::size_t file_size() {
+    if (test::emulates_larger_pages()) return file_marks.size() * os::page_size();
+    return (file_marks.size() - 1) * os::page_size() + file_tail;
+  }
 
   virtual ~Machine() = default;
 

@@ -3,7 +3,6 @@
 #include <absl/strings/str_cat.h>
 
 #include "tests/model/require.h"
-#include "tests/support/system.h"
 
 namespace pageledger::model {
 namespace {
@@ -58,11 +57,7 @@ void judge(const World& world, const Call& call, const Outcome& outcome) {
     return;
   }
   const os::Error& error = outcome.status.error();
-  // With 64 KiB pages, qemu refuses some views that reach a file's last page.
-  const bool emulators =
-      test::is_emulated() && error.code == os::Errc::out_of_memory && error.native != 0;
-  require(emulators || is_allowed(world, call, outcome, error.code),
-          "the call has no reason for that error");
+  require(is_allowed(world, call, outcome, error.code), "the call has no reason for that error");
   require(*error.what != '\0', "the error names no cause");
   require(error.code != Errc::not_reserved || outcome.effects.system_calls == 0,
           "a system call was made on pages that are not reserved");

@@ -27,8 +27,8 @@ bool is_resident(const void* page);
 
 // Whether this is qemu, which ignores most advice and the limits on memory.
 bool is_emulated();
-// The kernel counts RSS in its own pages, and qemu passes that on whatever pages it emulates.
-inline bool rss_is_in_other_pages() { return is_emulated() && os::page_size() != 4096; }
+// Then figures that the kernel gives in pages, such as RSS, are off.
+inline bool emulates_larger_pages() { return is_emulated() && os::page_size() != 4096; }
 // qemu's /proc/self/maps cannot tell which pages are executable, and leaves some mappings out.
 bool is_emulators_mistake(const os::Mismatch& mismatch);
 

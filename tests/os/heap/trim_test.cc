@@ -39,7 +39,7 @@ void expect_trim_gives_back(bool freed_by_exited_thread) {
   const std::uint64_t reported = os::trim();
   const std::size_t after = resident_among(page_starts);
   EXPECT_LT(after, 8 * mib);
-  if (!rss_is_in_other_pages()) {
+  if (!emulates_larger_pages()) {
     EXPECT_NEAR(static_cast<double>(reported), static_cast<double>(before - after), 4 * mib);
     EXPECT_LT(os::trim(), 2 * mib);
   }

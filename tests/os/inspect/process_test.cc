@@ -96,7 +96,7 @@ TEST(Process, FreedSmallBlocksAreKeptByTheAllocatorUntilTrim) {
 
   const std::uint64_t given_back = os::trim();
   EXPECT_GT(given_back, 100 * mib);
-  if (!rss_is_in_other_pages()) {
+  if (!emulates_larger_pages()) {
     EXPECT_TRUE(is_near(freed.allocator_kept - process_now().allocator_kept, given_back, 8 * mib));
   }
   for (void* block : blocks) os::free(block);
