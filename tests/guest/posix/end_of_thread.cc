@@ -8,8 +8,9 @@
 namespace guest {
 
 void at_end_of_thread(void (*function)()) {
-  // The sanitizers take the very last round for themselves.
-  constexpr int rounds = PTHREAD_DESTRUCTOR_ITERATIONS - (PAGELEDGER_ASAN || PAGELEDGER_TSAN);
+  // The sanitizers take the very last round for themselves. TSan cannot even run the library's own
+  // destructor there, which follows one round after a call.
+  constexpr int rounds = PTHREAD_DESTRUCTOR_ITERATIONS - (PAGELEDGER_TSAN ? 2 : PAGELEDGER_ASAN);
   static constinit thread_local int rounds_left = rounds;
   static thread_local void (*last_function)() = nullptr;
   // Made after the library's keys, so in each round its destructor runs after theirs.
