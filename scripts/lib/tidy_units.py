@@ -21,7 +21,8 @@ def sources_of(unit: Path) -> set[Path]:
 
 
 def is_ours(source: Path) -> bool:
-    return source.is_relative_to(Path.cwd()) and not source.is_relative_to(Path.cwd() / "build")
+    in_tree = source.is_relative_to(Path.cwd()) and not source.is_relative_to(Path.cwd() / "build")
+    return in_tree and source.suffix in (".c", ".cc")
 
 
 def for_clang(command: str) -> str:
