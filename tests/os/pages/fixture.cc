@@ -70,12 +70,14 @@ std::vector<RangeCall> range_calls() {
       {"remove guard", os::remove_stack_guard_pages},
   };
   if (os::capabilities().dump_exclusion) {
-    calls.push_back(
-        {"advise", [](void* at, size_t size) { return os::advise(at, size, os::Advice::no_dump); }});
+    calls.push_back({"advise", [](void* at, size_t size) {
+                       return os::advise(at, size, os::Advice::no_dump);
+                     }});
   }
   if (os::capabilities().numa_rebind) {
-    calls.push_back(
-        {"set_numa", [](void* at, size_t size) { return os::set_numa(at, size, os::Numa::on(0)); }});
+    calls.push_back({"set_numa", [](void* at, size_t size) {
+                       return os::set_numa(at, size, os::Numa::on(0));
+                     }});
   }
   return calls;
 }

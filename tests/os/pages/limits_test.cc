@@ -109,7 +109,8 @@ TEST_F(PageLimitsTest, RacingThreadsGetExactlyTheLimit) {
   std::vector<std::thread> threads(thread_count);
   for (std::thread& thread : threads) {
     thread = std::thread([start, &granted] {
-      for (std::size_t i = 0; i < each; ++i) granted += os::commit(start + pages(i), pages(1)) ? 1 : 0;
+      for (std::size_t i = 0; i < each; ++i)
+        granted += os::commit(start + pages(i), pages(1)) ? 1 : 0;
     });
     start += pages(each);
   }

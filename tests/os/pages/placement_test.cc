@@ -33,7 +33,8 @@ TEST_F(PlacementTest, NoPlacementReplacesAForeignMapping) {
   std::byte* foreign = map_foreign(mib);
   write_marks(foreign, "a");
   EXPECT_TRUE(gave(place(mib, Placement::exactly(foreign)), Errc::address_taken));
-  EXPECT_TRUE(gave(place(pages(1), Placement::within(foreign, foreign + mib)), Errc::address_taken));
+  EXPECT_TRUE(
+      gave(place(pages(1), Placement::within(foreign, foreign + mib)), Errc::address_taken));
   EXPECT_NE(must(place(mib, Placement::hint(foreign))), foreign);
   EXPECT_EQ(marks(foreign, 1), "a");
   EXPECT_TRUE(holds(other, mib, 0));
@@ -93,9 +94,10 @@ TEST_F(PlacementTest, WithinTakesAnyBytesAsBounds) {
 }
 
 TEST_F(PlacementTest, WithinAlignsAnAddressInside) {
-  const std::byte* start = reserved(2 * mib, {.alignment = 4 * mib,
-                                              .placement = Placement::within(space, space + 6 * mib),
-                                              .alignment_offset = mib});
+  const std::byte* start =
+      reserved(2 * mib, {.alignment = 4 * mib,
+                         .placement = Placement::within(space, space + 6 * mib),
+                         .alignment_offset = mib});
   EXPECT_EQ(start, space + 3 * mib);
 }
 

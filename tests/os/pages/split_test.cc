@@ -38,8 +38,8 @@ TEST_F(SplitTest, OfAnInnerRangeLeavesTheRestAlone) {
 TEST_F(SplitTest, RefusesAnOffsetThatIsNotInside) {
   std::byte* start = reserved(pages(2));
   for (const std::size_t offset : {std::size_t{0}, pages(1) + 1, pages(2), 0 - pages(1)}) {
-    EXPECT_TRUE(
-        refused(os::split(start, pages(2), offset, other, other), Errc::invalid_argument, "offset"));
+    EXPECT_TRUE(refused(os::split(start, pages(2), offset, other, other), Errc::invalid_argument,
+                        "offset"));
   }
   EXPECT_TRUE(is_region(start, pages(2), 0, tag));
 }

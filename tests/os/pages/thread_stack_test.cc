@@ -126,7 +126,8 @@ TEST_F(ThreadStackTest, GuardsTakeTheStacksTagAndOutlastItsRegistration) {
 TEST_F(ThreadStackTest, NoGuardGoesOnFramesInUse) {
   on_both_threads([] {
     std::byte* page = base::pointer_to(base::align_down(address_of(frame_address()), pages(1)));
-    EXPECT_TRUE(refused(os::create_stack_guard_pages(page, pages(1)), Errc::invalid_argument, "use"));
+    EXPECT_TRUE(
+        refused(os::create_stack_guard_pages(page, pages(1)), Errc::invalid_argument, "use"));
   });
 }
 

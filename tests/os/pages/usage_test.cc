@@ -63,7 +63,8 @@ TEST_F(UsageTest, AHeldRangeAlwaysShowsItsOwnersTag) {
     const nmt::Snapshot snapshot = nmt::snapshot();
     std::uint64_t of_tags = 0, of_regions = 0;
     for (const auto& row : nmt::SnapshotAccess::data(snapshot).tags) of_tags += row.usage.reserved;
-    for (const auto& row : nmt::SnapshotAccess::data(snapshot).regions) of_regions += row.range.size();
+    for (const auto& row : nmt::SnapshotAccess::data(snapshot).regions)
+      of_regions += row.range.size();
     EXPECT_EQ(of_tags, snapshot.total().reserved);
     EXPECT_EQ(of_regions, snapshot.total().reserved);
   }

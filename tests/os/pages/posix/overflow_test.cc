@@ -101,8 +101,10 @@ TEST_F(OverflowTest, FindGuardAnswersInsideAnInterruptedPageCall) {
   itimerval timer = {{0, 200}, {0, 200}};
   setitimer(ITIMER_REAL, &timer, nullptr);
   while (asked < 500) {
-    for (std::size_t i = 0; i < 64; i += 2) must(os::create_stack_guard_pages(start + pages(i), pages(1)));
-    for (std::size_t i = 0; i < 64; i += 2) must(os::remove_stack_guard_pages(start + pages(i), pages(1)));
+    for (std::size_t i = 0; i < 64; i += 2)
+      must(os::create_stack_guard_pages(start + pages(i), pages(1)));
+    for (std::size_t i = 0; i < 64; i += 2)
+      must(os::remove_stack_guard_pages(start + pages(i), pages(1)));
   }
   timer = {};
   setitimer(ITIMER_REAL, &timer, nullptr);
