@@ -19,7 +19,7 @@ string(REPLACE "/* @SCRIPT@ */" "${script}" page "${page}")
 string(HEX "${page}" bytes)
 string(REGEX REPLACE "(................................)" "\\1\n" bytes "${bytes}")
 string(REGEX REPLACE "([0-9a-f][0-9a-f])" "'\\\\x\\1'," bytes "${bytes}")
-file(CONFIGURE OUTPUT generated/report_page.h @ONLY CONTENT [[
+file(CONFIGURE OUTPUT generated/nmt/report/report_page.h @ONLY CONTENT [[
 #pragma once
 namespace pageledger::nmt {
 inline constexpr char report_page[] = {

@@ -1,6 +1,6 @@
 #include "nmt/report/page_data.h"
+#include "nmt/report/report_page.h"
 #include "nmt/report/writers.h"
-#include "report_page.h"
 
 namespace pageledger::nmt {
 

@@ -21,9 +21,12 @@ LOWERED_HEADERS = {
 
 INCLUDE = re.compile(r'\s*#\s*include\s*(?:"(?P<own>.+?)"|<(?P<outside>.+?)>)')
 STANDARD_HEADER = re.compile(r"[a-z_]+|std(bool|def|int)\.h")
-PORTABLE_HEADER = re.compile(r"(absl|protozero|rapidjson|sanitizer|utf8)/.*|(utf8|zlib)\.h|mimalloc.*")
+PORTABLE_HEADER = re.compile(
+    r"(absl|protozero|rapidjson|sanitizer|utf8)/.*|(utf8|zlib)\.h|mimalloc.*"
+)
 PLATFORM_CONDITION = re.compile(
-    r"\s*#\s*(el)?if.*(_WIN(32|64)|_MSC_VER|_M_[AIX]|__(MINGW|linux|unix|APPLE|GLIBC|x86_64|aarch64))"
+    r"\s*#\s*(el)?if.*(_WIN(32|64)|_MSC_VER|_M_[AIX]"
+    r"|__(MINGW|linux|unix|APPLE|GLIBC|x86_64|aarch64))"
 )
 
 

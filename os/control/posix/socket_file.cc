@@ -7,15 +7,17 @@
 #include <charconv>
 #include <csignal>
 
+#include "base/fixed_text.h"
 #include "base/message.h"
-#include "nmt/report/text.h"
 
 namespace pageledger::os::control {
 namespace {
 
 Error path_error(Errc code, int native, const std::string& path, const std::string& cause) {
-  const std::string text = "cannot listen at " + nmt::escaped(path) + ": " + cause;
-  return {code, native, base::lasting_message(text, "cannot make the control endpoint's socket")};
+  base::FixedText<1024> text;
+  text << "cannot listen at " << base::Untrusted{path} << ": " << std::string_view{cause};
+  return {code, native,
+          base::lasting_message(text.view(), "cannot make the control endpoint's socket")};
 }
 
 Error path_error(int native, const std::string& path) {
