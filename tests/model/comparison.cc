@@ -33,7 +33,7 @@ bool are_alike(const Page& one, const Page& other) {
 void require_merged(const World& world, std::uintptr_t address) {
   const nmt::Transaction transaction;
   const nmt::Interval high = nmt::interval_at(address);
-  if (high.range.begin != address) return;
+  if (high.range.begin != address || address == 0) return;
   const nmt::Attributes low = nmt::interval_at(address - 1).attributes;
   const bool same_stacks = low.reserve_stack() == high.attributes.reserve_stack() &&
                            low.commit_stack() == high.attributes.commit_stack();
