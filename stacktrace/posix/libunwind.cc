@@ -4,6 +4,7 @@
 // may since have closed and reused.
 #include "stacktrace/posix/libunwind.h"
 
+#include <absl/base/dynamic_annotations.h>
 #include <libunwind.h>
 
 #include <array>
@@ -133,7 +134,10 @@ std::optional<FrameRule> read_frame_rule(std::uintptr_t pc) noexcept {
   if (!table) return std::nullopt;
   const base::KeepLastError keep;
   ++threads_in_libunwind;
+  // libunwind sets itself up on first use, behind an atomic flag that ThreadSanitizer cannot see.
+  ABSL_ANNOTATE_IGNORE_READS_AND_WRITES_BEGIN();
   const FrameRule rule = step_over({*libunwind, *table, pc - 1});
+  ABSL_ANNOTATE_IGNORE_READS_AND_WRITES_END();
   --threads_in_libunwind;
   return rule;
 }
