@@ -65,7 +65,8 @@ TEST_F(HeapFork, ChildrenOfABusyProcessHaveAWorkingHeapAndRightCounts) {
     nmt::set_total_limit(limited_bytes(nmt::total()) + 1000);
     return Block(sized, 1000, tag) && !Block(sized, 1001, tag) ? 0 : 5;
   };
-  for (int i = 0; i < 100; ++i) ASSERT_EQ(result_of_child(in_the_child), 0) << i;
+  const int forks = is_emulated() ? 10 : 100;  // each takes qemu most of a second
+  for (int i = 0; i < forks; ++i) ASSERT_EQ(result_of_child(in_the_child), 0) << i;
   EXPECT_TRUE(holds_heap(kept, 10'000, 100));
 }
 
