@@ -223,10 +223,10 @@ TEST_F(UnixExitReport, ALinkIsWrittenThroughAndNotReplaced) {
 
 TEST_F(UnixExitReport, APrivateFileStaysPrivate) {
   std::ofstream("out.summary") << "old";
-  files::permissions("out.summary", files::perms(0600));
+  files::permissions("out.summary", files::perms{0600});
   Host("report=out.summary").finish();
   EXPECT_HAS(contents_of("out.summary"), "Native Memory Tracking:");
-  EXPECT_EQ(files::status("out.summary").permissions(), files::perms(0600));
+  EXPECT_EQ(files::status("out.summary").permissions(), files::perms{0600});
 }
 
 TEST_F(UnixExitReport, AFailedWriteLeavesTheOldFileWhole) {
