@@ -46,8 +46,9 @@ void BlockCache::refill(SizeClass size_class) noexcept {
   while (count > 0) push(size_class, blocks[--count]);
 }
 
-void BlockCache::spill(SizeClass size_class) noexcept {
+void BlockCache::spill() noexcept {
   const base::KeepLastError keep;
+  const SizeClass size_class = waiting_class_;
   History& history = histories_[size_class];
   const std::uint32_t batch = batch_sizes[size_class];
   const std::uint32_t lost = std::min(batch, history.earned);
@@ -60,6 +61,8 @@ void BlockCache::spill(SizeClass size_class) noexcept {
 
 void BlockCache::flush() noexcept {
   const base::KeepLastError keep;
+  if (!has_room()) spill();
+  add(no_class, &stand_in_);
   for (SizeClass i = 0; i < size_class_count; ++i) {
     while (first(i) != nullptr) release(i, largest_batch);
   }
@@ -67,6 +70,9 @@ void BlockCache::flush() noexcept {
 }
 
 void BlockCache::abandon() noexcept {
+  waiting_ = &stand_in_;
+  waiting_class_ = no_class;
+  room_[no_class] = SIZE_MAX;
   first_.fill(nullptr);
   for (SizeClass i = 0; i < size_class_count; ++i) room_[i] = std::size_t{2} * batch_sizes[i];
   histories_.fill({.next_refill = first_refill});

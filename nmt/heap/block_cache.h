@@ -8,6 +8,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <utility>
 
 #include "base/allocator/allocator.h"
 
@@ -48,16 +49,19 @@ PAGELEDGER_ALWAYS_INLINE SizeClass class_of(std::size_t size) noexcept {
 // A list earns room for each block that it has given to the allocator and then had to fetch again,
 // so it comes to hold what a collector frees in one cycle. It loses room whenever it overflows, so
 // a long run of frees drains it: old blocks would pin the allocator's pages.
+//
+// A freed block waits for the next one before it joins its list. Its size has often just been asked
+// of cold memory, and a store to a list that is not yet known would hold up every load after it.
 class BlockCache {
  public:
   BlockCache() noexcept { abandon(); }
+  BlockCache(const BlockCache&) = delete;
+  BlockCache& operator=(const BlockCache&) = delete;
 
   PAGELEDGER_ALWAYS_INLINE void* first(SizeClass size_class) const noexcept {
     return first_[size_class];
   }
-  PAGELEDGER_ALWAYS_INLINE bool has_room(SizeClass size_class) const noexcept {
-    return room_[size_class] != 0;
-  }
+  PAGELEDGER_ALWAYS_INLINE bool has_room() const noexcept { return room_[waiting_class_] != 0; }
 
   // `block` is the list's first.
   PAGELEDGER_ALWAYS_INLINE void unlink(SizeClass size_class, void* block) noexcept {
@@ -69,17 +73,16 @@ class BlockCache {
     unlink(size_class, block);
     return block;
   }
-  PAGELEDGER_ALWAYS_INLINE void push(SizeClass size_class, void* block) noexcept {
-    --room_[size_class];
-    std::memcpy(block, &first_[size_class], sizeof block);
-    first_[size_class] = block;
+  // There must be room.
+  PAGELEDGER_ALWAYS_INLINE void add(SizeClass size_class, void* block) noexcept {
+    push(std::exchange(waiting_class_, size_class), std::exchange(waiting_, block));
   }
 
   // Fills an empty list from the allocator, if that has memory: with a few blocks at first, so that
   // a short-lived thread takes little, and in the end with a batch.
   void refill(SizeClass size_class) noexcept;
-  // Gives part of a full list to the allocator.
-  void spill(SizeClass size_class) noexcept;
+  // Makes room, by giving part of a full list to the allocator.
+  void spill() noexcept;
   void flush() noexcept;
   // Forgets the blocks, whose lists a fork may have caught half written.
   void abandon() noexcept;
@@ -92,10 +95,21 @@ class BlockCache {
     std::uint32_t earned = 0;
   };
 
+  // While no block waits, `stand_in_` does, for a list that nothing reads.
+  static constexpr SizeClass no_class = size_class_count;
+
+  PAGELEDGER_ALWAYS_INLINE void push(SizeClass size_class, void* block) noexcept {
+    --room_[size_class];
+    std::memcpy(block, &first_[size_class], sizeof block);
+    first_[size_class] = block;
+  }
   void release(SizeClass size_class, std::size_t most) noexcept;
 
-  std::array<void*, size_class_count> first_;
-  std::array<std::size_t, size_class_count> room_;
+  void* waiting_;
+  SizeClass waiting_class_;
+  std::array<void*, size_class_count + 1> first_;
+  std::array<std::size_t, size_class_count + 1> room_;
+  void* stand_in_;
   std::array<History, size_class_count> histories_;
   std::uint32_t earned_bytes_;
 };

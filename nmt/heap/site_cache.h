@@ -28,7 +28,8 @@ class alignas(64) SiteCache {
   };
 
   PAGELEDGER_ALWAYS_INLINE void add(SiteId site, std::int32_t size) noexcept {
-    Entry& entry = entry_for(site);
+    settle();
+    Entry& entry = entry_for(index_of(site));
     const std::int32_t bytes = entry.bytes.get() + size;
     entry.bytes.set(bytes);
     entry.blocks.add(1);
@@ -41,15 +42,21 @@ class alignas(64) SiteCache {
     }
   }
 
+  // It waits in an entry of its own until the next call, for the reason that a block waits in
+  // BlockCache: the site comes from a cold header.
   PAGELEDGER_ALWAYS_INLINE void remove(SiteId site, std::int32_t size) noexcept {
-    Entry& entry = entry_for(site);
-    entry.bytes.add(-size);
-    entry.blocks.add(-1);
-    if (entry.bytes.get() < -most_pending || entry.blocks.get() < -most_pending) flush(entry);
+    settle();
+    waiting().index.set(index_of(site));
+    waiting().bytes.set(-size);
+    waiting().blocks.set(-1);
   }
 
-  void flush(SiteId site) noexcept { flush(entry_for(site)); }
+  void flush(SiteId site) noexcept {
+    settle();
+    flush(entry_for(index_of(site)));
+  }
   void flush() noexcept {
+    settle();
     for (Entry& entry : entries_) flush(entry);
   }
 
@@ -59,18 +66,32 @@ class alignas(64) SiteCache {
   // Bounds what a reader can count twice or miss while an entry is being flushed.
   static constexpr std::int32_t most_allocated = 1 << 20;
 
-  PAGELEDGER_ALWAYS_INLINE Entry& entry_for(SiteId site) noexcept {
-    Entry& entry = entries_[index_of(site) % entries_.size()];
-    if (entry.index.get() != index_of(site)) {
+  static constexpr std::size_t slots = 64;
+
+  PAGELEDGER_ALWAYS_INLINE Entry& entry_for(std::uint32_t index) noexcept {
+    Entry& entry = entries_[index % slots];
+    if (entry.index.get() != index) {
       flush(entry);
-      entry.index.set(index_of(site));
+      entry.index.set(index);
     }
     return entry;
   }
 
+  PAGELEDGER_ALWAYS_INLINE Entry& waiting() noexcept { return entries_[slots]; }
+
+  PAGELEDGER_ALWAYS_INLINE void settle() noexcept {
+    if (waiting().blocks.get() == 0) return;
+    Entry& entry = entry_for(waiting().index.get());
+    entry.bytes.add(waiting().bytes.get());
+    entry.blocks.add(-1);
+    waiting().bytes.set(0);
+    waiting().blocks.set(0);
+    if (entry.bytes.get() < -most_pending || entry.blocks.get() < -most_pending) flush(entry);
+  }
+
   static void flush(Entry& entry) noexcept;
 
-  std::array<Entry, 64> entries_{};
+  std::array<Entry, slots + 1> entries_{};
 };
 
 }  // namespace pageledger::nmt

@@ -57,12 +57,11 @@ PAGELEDGER_ALWAYS_INLINE std::byte* try_take(nmt::ThreadState& state, std::size_
 template <BlockKind Kind, Reach How>
 PAGELEDGER_ALWAYS_INLINE bool try_give(nmt::ThreadState& state, std::byte* storage,
                                        std::size_t size, nmt::Tag tag) noexcept {
-  const nmt::SizeClass size_class = nmt::class_of(storage_size(Kind, size));
-  if (!state.cache.has_room(size_class) ||
-      !state.cells.try_count<How>(tag, Kind, nmt::Shrinkage{size, 1})) [[unlikely]] {
+  if (!state.cache.has_room() || !state.cells.try_count<How>(tag, Kind, nmt::Shrinkage{size, 1}))
+      [[unlikely]] {
     return false;
   }
-  state.cache.push(size_class, storage);
+  state.cache.add(nmt::class_of(storage_size(Kind, size)), storage);
   return true;
 }
 
@@ -99,13 +98,13 @@ PAGELEDGER_ALWAYS_INLINE std::byte* try_resize(nmt::ThreadState& state, std::byt
   const nmt::SizeClass from = nmt::class_of(storage_size(Kind, old_size));
   const nmt::SizeClass to = nmt::class_of(storage_size(Kind, new_size));
   nmt::BlockCache& cache = state.cache;
-  if (from != to && (!cache.has_room(from) || cache.first(to) == nullptr)) return nullptr;
+  if (from != to && (!cache.has_room() || cache.first(to) == nullptr)) return nullptr;
   if (!try_count_resize<Kind>(state, old_size, new_size, tag)) return nullptr;
   if (from == to) return storage;
   auto* moved = static_cast<std::byte*>(cache.pop(to));
   constexpr std::size_t prefix = prefix_size(Kind, plain_alignment);
   std::memcpy(moved + prefix, storage + prefix, std::min(old_size, new_size));
-  cache.push(from, storage);
+  cache.add(from, storage);
   return moved;
 }
 

@@ -46,11 +46,10 @@ PAGELEDGER_ALWAYS_INLINE std::byte* take_storage(nmt::ThreadState* state, Storag
 PAGELEDGER_ALWAYS_INLINE void give_storage(nmt::ThreadState* state, std::byte* start,
                                            Storage storage) noexcept {
   if (state == nullptr || !storage.cacheable()) return give_to_allocator(start, storage);
-  const nmt::SizeClass size_class = nmt::class_of(storage.size);
-  if (!state->cache.has_room(size_class)) [[unlikely]] {
-    state->cache.spill(size_class);
+  if (!state->cache.has_room()) [[unlikely]] {
+    state->cache.spill();
   }
-  state->cache.push(size_class, start);
+  state->cache.add(nmt::class_of(storage.size), start);
 }
 
 }  // namespace pageledger::os::heap

@@ -27,11 +27,11 @@ class FreeList : public ::testing::Test {
       block = cache_.pop(size_class_);
     }
     for (void* block : blocks) {
-      if (!cache_.has_room(size_class_)) {
-        cache_.spill(size_class_);
+      if (!cache_.has_room()) {
+        cache_.spill();
         ++trips;
       }
-      cache_.push(size_class_, block);
+      cache_.add(size_class_, block);
     }
     return trips;
   }
@@ -47,6 +47,16 @@ class FreeList : public ::testing::Test {
   nmt::BlockCache cache_;
   const nmt::SizeClass size_class_ = nmt::class_of(block_size);
 };
+
+TEST_F(FreeList, TakesAFreedBlockWhenTheNextOneComes) {
+  cache_.refill(size_class_);
+  void* first = cache_.pop(size_class_);
+  void* second = cache_.pop(size_class_);
+  cache_.add(size_class_, first);
+  EXPECT_NE(cache_.first(size_class_), first);
+  cache_.add(size_class_, second);
+  EXPECT_EQ(cache_.first(size_class_), first);
+}
 
 TEST_F(FreeList, KeepsLittleOfWhatIsFreedOnce) {
   cycle(mib);
