@@ -45,7 +45,7 @@ else()
   find_package(absl CONFIG REQUIRED)
 endif()
 target_link_libraries(pageledger_abseil INTERFACE
-                      absl::btree absl::flat_hash_map absl::flat_hash_set absl::strings absl::str_format)
+                      absl::flat_hash_map absl::strings absl::str_format)
 
 # All that a source file with access to the internal headers may need.
 add_library(pageledger_dependencies INTERFACE IMPORTED)

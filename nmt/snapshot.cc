@@ -1,7 +1,6 @@
 // Taking a snapshot of this process.
-#include <absl/container/btree_map.h>
-
 #include <chrono>
+#include <unordered_map>
 #include <utility>
 
 #include "base/own_pages.h"
@@ -14,50 +13,46 @@
 namespace pageledger::nmt {
 namespace {
 
-// Gives the depot's stacks places in a snapshot's own table.
-class StackCollector {
- public:
-  explicit StackCollector(StackTable& table) : table_(table) {}
-
-  // From a StackId's value to a StackIndex.
-  void renumber(StackIndex& stack) {
-    if (stack == 0) return;
-    if (stack >= indexes_.size()) indexes_.resize(2 * std::size_t{stack});
-    StackIndex& index = indexes_[stack];
-    if (index == 0) index = add(stacktrace::StackId{stack});
-    stack = index;
-  }
-
- private:
-  StackIndex add(stacktrace::StackId id) {
-    const std::span<const stacktrace::Frame> frames = stacktrace::frames_of(id);
-    std::vector<std::uint32_t>& stack = table_.stacks.emplace_back();
-    stack.reserve(frames.size());
-    for (const stacktrace::Frame frame : frames) {
-      const auto [entry, is_new] =
-          frame_indexes_.try_emplace(frame, static_cast<std::uint32_t>(table_.frames.size()));
-      if (is_new) table_.frames.push_back(frame);
-      stack.push_back(entry->second);
-    }
-    return static_cast<StackIndex>(table_.stacks.size() - 1);
-  }
-
-  StackTable& table_;
-  std::vector<StackIndex> indexes_;
-  absl::btree_map<stacktrace::Frame, std::uint32_t> frame_indexes_;
-};
-
-void collect_stacks(SnapshotData& data) {
-  StackCollector collector(data.stack_table);
+void for_each_stack(SnapshotData& data, auto visit) {
   for (RegionRow& region : data.regions) {
-    collector.renumber(region.stack);
-    for (PieceRow& piece : region.pieces) collector.renumber(piece.stack);
+    visit(region.stack);
+    for (PieceRow& piece : region.pieces) visit(piece.stack);
   }
   for (BackingRow& backing : data.backings) {
-    collector.renumber(backing.stack);
-    for (BackingRow::Piece& piece : backing.committed) collector.renumber(piece.stack);
+    visit(backing.stack);
+    for (BackingRow::Piece& piece : backing.committed) visit(piece.stack);
   }
-  for (SiteRow& site : data.sites) collector.renumber(site.stack);
+  for (SiteRow& site : data.sites) visit(site.stack);
+}
+
+using FrameIndexes = std::unordered_map<stacktrace::Frame, std::uint32_t>;
+
+StackIndex add_stack(StackTable& table, FrameIndexes& known, stacktrace::StackId id) {
+  const std::span<const stacktrace::Frame> frames = stacktrace::frames_of(id);
+  std::vector<std::uint32_t>& stack = table.stacks.emplace_back();
+  stack.reserve(frames.size());
+  for (const stacktrace::Frame frame : frames) {
+    const auto [entry, is_new] =
+        known.try_emplace(frame, static_cast<std::uint32_t>(table.frames.size()));
+    if (is_new) table.frames.push_back(frame);
+    stack.push_back(entry->second);
+  }
+  return static_cast<StackIndex>(table.stacks.size() - 1);
+}
+
+// The rows come with StackIds' values, and leave with places in the snapshot's own table. The depot
+// is read in the order of its ids, which is that of its memory.
+void collect_stacks(SnapshotData& data) {
+  std::vector<StackIndex> places(1);
+  for_each_stack(data, [&](StackIndex id) {
+    if (id >= places.size()) places.resize(2 * std::size_t{id});
+    places[id] = id;
+  });
+  FrameIndexes known;
+  for (StackIndex& place : places) {
+    if (place != 0) place = add_stack(data.stack_table, known, stacktrace::StackId{place});
+  }
+  for_each_stack(data, [&](StackIndex& stack) { stack = places[stack]; });
   if (!data.stack_table.frames.empty()) data.stack_table.modules = stacktrace::loaded_modules();
 }
 
