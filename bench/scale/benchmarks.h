@@ -22,6 +22,7 @@ void page_call_stall(benchmark::State& state);
 void heap_call_stall(benchmark::State& state);
 void take_snapshot(benchmark::State& state);
 void write_report(benchmark::State& state, nmt::Format format);
+void stream_detail(benchmark::State& state);
 void write_diff(benchmark::State& state);
 void read_json(benchmark::State& state);
 

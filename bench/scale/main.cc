@@ -22,6 +22,7 @@ void add_crowded(std::int64_t size) {
   for (const auto format : {summary, detail, json, openmetrics, pprof, folded, html, map}) {
     add(std::string("report/") + nmt::name(format), size, write_report, format);
   }
+  add("report/detail_streamed", size, stream_detail);
   add("report/detail_diff", size, write_diff);
   add("report/read_json", size, read_json);
 }

@@ -37,9 +37,9 @@ void measure_time_and_memory(benchmark::State& state, const std::function<void()
   }
 }
 
-void measure_text(benchmark::State& state, const std::function<std::string()>& write) {
+void measure_text(benchmark::State& state, const std::function<std::size_t()>& write) {
   measure_time_and_memory(state, [&] {
-    const std::size_t size = write().size();
+    const std::size_t size = write();
     require(size != 0, "a report is empty");
     state.counters["output_bytes"] = static_cast<double>(size);
   });
@@ -56,13 +56,24 @@ void take_snapshot(benchmark::State& state) {
 
 void write_report(benchmark::State& state, nmt::Format format) {
   const nmt::Snapshot& snapshot = crowded_snapshot(size_of(state));
-  measure_text(state, [&] { return nmt::report(snapshot, format); });
+  measure_text(state, [&] { return nmt::report(snapshot, format).size(); });
+}
+
+void stream_detail(benchmark::State& state) {
+  const nmt::Snapshot& snapshot = crowded_snapshot(size_of(state));
+  measure_text(state, [&] {
+    std::size_t size = 0;
+    nmt::stream_report(snapshot, nmt::Format::detail,
+                       [&](std::string_view piece) { size += piece.size(); });
+    return size;
+  });
 }
 
 // Against an empty baseline, so that every site has changed.
 void write_diff(benchmark::State& state) {
   const nmt::Snapshot& snapshot = crowded_snapshot(size_of(state));
-  measure_text(state, [&] { return nmt::report_diff({}, snapshot, nmt::DiffFormat::detail); });
+  measure_text(state,
+               [&] { return nmt::report_diff({}, snapshot, nmt::DiffFormat::detail).size(); });
 }
 
 void read_json(benchmark::State& state) {

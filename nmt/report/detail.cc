@@ -146,7 +146,7 @@ class Detail {
 
 }  // namespace
 
-std::string detail_report(const SnapshotData& data, Scale scale) {
+std::string detail_report(const SnapshotData& data, Scale scale, const ReportSink* sink) {
   std::vector<CallSite> sites = call_sites(data);
   const std::size_t omitted = std::erase_if(sites, [&](const CallSite& site) {
     return !scale.shows({std::max({site.bytes, site.reserved, site.peak_bytes})});
@@ -157,7 +157,7 @@ std::string detail_report(const SnapshotData& data, Scale scale) {
   });
   const Symbolized snapshot(data);
   StackText stacks(snapshot.stacks);
-  return Text::in_one_piece([&](Text& out) {
+  return Text::for_sink(sink, [&](Text& out) {
     Detail(out, snapshot, stacks, scale).write(sites);
     write_omitted(out, omitted, "Call sites", scale);
   });

@@ -30,13 +30,13 @@ std::string folded_tag(std::string_view name) {
 
 }  // namespace
 
-std::string folded_report(const SnapshotData& data) {
+std::string folded_report(const SnapshotData& data, const ReportSink* sink) {
   const Stacks stacks(data.stack_table);
   EscapedNames names({.separators = ";"});
   // The functions of each frame, outermost first; empty until it is first written.
   std::vector<std::vector<std::string_view>> frames(data.stack_table.frames.size());
   const std::vector<CallSite> sites = call_sites_that_add_up(data);
-  return Text::in_one_piece([&](Text& out) {
+  return Text::for_sink(sink, [&](Text& out) {
     for (const CallSite& site : sites) {
       if (site.bytes == 0) continue;
       out << folded_tag(data.tags[site.tag].name);

@@ -7,15 +7,17 @@
 #include "nmt/report/writers.h"
 
 namespace pageledger::nmt {
+namespace {
 
-std::string report(const Snapshot& snapshot, Format format, const ReportOptions& options) {
+std::string rest_of_report(const Snapshot& snapshot, Format format, const ReportOptions& options,
+                           const ReportSink* sink) {
   const SnapshotData& data = SnapshotAccess::data(snapshot);
   const Scale scale(options.scale);
   switch (format) {
     case Format::summary:
       break;
     case Format::detail:
-      return detail_report(data, scale);
+      return detail_report(data, scale, sink);
     case Format::json:
       return json_report(data);
     case Format::openmetrics:
@@ -23,13 +25,24 @@ std::string report(const Snapshot& snapshot, Format format, const ReportOptions&
     case Format::pprof:
       return pprof_report(data);
     case Format::folded:
-      return folded_report(data);
+      return folded_report(data, sink);
     case Format::html:
       return html_report(std::array{&data});
     case Format::map:
       return process_map_report(data, scale);
   }
   return summary_report(data, nullptr, scale);
+}
+
+}  // namespace
+
+std::string report(const Snapshot& snapshot, Format format, const ReportOptions& options) {
+  return rest_of_report(snapshot, format, options, nullptr);
+}
+
+void stream_report(const Snapshot& snapshot, Format format, const ReportSink& write,
+                   const ReportOptions& options) {
+  write(rest_of_report(snapshot, format, options, &write));
 }
 
 std::string report_diff(const Snapshot& before, const Snapshot& after, DiffFormat format,

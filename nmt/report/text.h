@@ -8,6 +8,7 @@
 
 #include "base/fixed_text.h"
 #include "nmt/report/escape.h"
+#include "pageledger/nmt/report.h"
 
 namespace pageledger::nmt {
 
@@ -25,9 +26,23 @@ class Text {
     return text.take();
   }
 
+  // With a sink, gives it the text as that grows, and returns only the rest.
+  static std::string for_sink(const ReportSink* sink, auto write) {
+    if (sink == nullptr) return in_one_piece(write);
+    Text text;
+    text.sink_ = sink;
+    write(text);
+    return text.take();
+  }
+
   Text& operator<<(std::string_view text) {
     size_ += text.size();
-    if (!only_measures_) bytes_ += text;
+    if (only_measures_) return *this;
+    if (sink_ != nullptr && bytes_.size() >= piece_size) {
+      (*sink_)(bytes_);
+      bytes_.clear();
+    }
+    bytes_ += text;
     return *this;
   }
   Text& operator<<(char letter) { return *this << std::string_view(&letter, 1); }
@@ -47,6 +62,9 @@ class Text {
  private:
   using Number = base::FixedText<24>;
 
+  static constexpr std::size_t piece_size = 64 << 10;
+
+  const ReportSink* sink_ = nullptr;
   std::string bytes_;
   std::size_t size_ = 0;
   bool only_measures_ = false;

@@ -13,8 +13,8 @@ namespace pageledger::tool {
 namespace {
 
 void print_report(const Arguments& arguments, nmt::Format format) {
-  print(nmt::report(arguments.snapshot_of(arguments.target, parts_for(format)), format,
-                    {arguments.scale}));
+  nmt::stream_report(arguments.snapshot_of(arguments.target, parts_for(format)), format, print,
+                     {arguments.scale});
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -43,6 +44,12 @@ struct ReportOptions {
 };
 
 PAGELEDGER_API std::string report(const Snapshot& snapshot, Format format = Format::summary,
+                                  const ReportOptions& options = {});
+
+// Hands the same bytes to `write`, in order. The detail and folded formats come in small pieces, so
+// that a long report is never whole in memory. An exception from `write` ends the call.
+using ReportSink = std::function<void(std::string_view bytes)>;
+PAGELEDGER_API void stream_report(const Snapshot& snapshot, Format format, const ReportSink& write,
                                   const ReportOptions& options = {});
 
 enum class DiffFormat {
