@@ -11,6 +11,7 @@
 #define PAGELEDGER_RETURN_ADDRESS() _ReturnAddress()
 #define PAGELEDGER_FRAME_ADDRESS() nullptr
 #define PAGELEDGER_STACK_ADDRESS() _AddressOfReturnAddress()
+#define PAGELEDGER_PREFETCH(address) static_cast<void>(address)
 #define PAGELEDGER_NO_SANITIZE __declspec(no_sanitize_address)
 // Runs `function` before the host's own static initializers.
 #define PAGELEDGER_AT_LOAD(function)                                                               \
@@ -25,6 +26,7 @@
 #define PAGELEDGER_RETURN_ADDRESS() __builtin_return_address(0)
 #define PAGELEDGER_FRAME_ADDRESS() __builtin_frame_address(0)
 #define PAGELEDGER_STACK_ADDRESS() __builtin_frame_address(0)
+#define PAGELEDGER_PREFETCH(address) __builtin_prefetch(address)
 #define PAGELEDGER_NO_SANITIZE __attribute__((no_sanitize("address", "thread")))
 #define PAGELEDGER_AT_LOAD(function)                                                 \
   __attribute__((constructor(101))) static void function##_at_load() { function(); } \

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <atomic>
+#include <cerrno>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -14,13 +15,18 @@ namespace pageledger::base {
 // Puts errno, and GetLastError on Windows, back as they were when it was made.
 class KeepLastError {
  public:
+#ifdef _WIN32
   KeepLastError() noexcept;
   ~KeepLastError();
+#else
+  KeepLastError() noexcept = default;
+  ~KeepLastError() { errno = errno_; }
+#endif
   KeepLastError(const KeepLastError&) = delete;
   KeepLastError& operator=(const KeepLastError&) = delete;
 
  private:
-  int errno_;
+  int errno_ = errno;
   [[maybe_unused]] std::uint32_t last_error_ = 0;
 };
 

@@ -18,7 +18,6 @@
 namespace pageledger::nmt {
 namespace {
 
-constinit std::atomic<bool> started = false;
 constinit std::atomic<bool> fork_handler_installed = false;
 constinit std::atomic<std::uintptr_t> starting_thread = 0;
 
@@ -70,15 +69,6 @@ void apply_variable_once() noexcept {
   }
 }
 
-PAGELEDGER_COLD void start_tracker() noexcept {
-  if (starting_thread.load(std::memory_order_relaxed) == base::thread_token()) return;
-  const base::KeepLastError keep;
-  install_fork_handler();
-  const base::Hold hold(base::LockId::startup);
-  if (!started.load(std::memory_order_relaxed)) apply_variable_once();
-  started.store(true, std::memory_order_release);
-}
-
 void finish_at_exit() noexcept {
   static_cast<void>(services::set_listening(false));
   services::write_exit_reports();
@@ -114,8 +104,15 @@ void load_library() noexcept {
 
 PAGELEDGER_AT_LOAD(load_library);
 
-void ensure_started() noexcept {
-  if (!started.load(std::memory_order_acquire)) start_tracker();
+constinit std::atomic<bool> tracker_started = false;
+
+void start_tracker() noexcept {
+  if (starting_thread.load(std::memory_order_relaxed) == base::thread_token()) return;
+  const base::KeepLastError keep;
+  install_fork_handler();
+  const base::Hold hold(base::LockId::startup);
+  if (!tracker_started.load(std::memory_order_relaxed)) apply_variable_once();
+  tracker_started.store(true, std::memory_order_release);
 }
 
 }  // namespace pageledger::nmt

@@ -27,7 +27,7 @@ bool write_to_handle(HANDLE handle, std::string_view text) noexcept {
 
 }  // namespace
 
-KeepLastError::KeepLastError() noexcept : errno_(errno), last_error_(GetLastError()) {}
+KeepLastError::KeepLastError() noexcept : last_error_(GetLastError()) {}
 
 KeepLastError::~KeepLastError() {
   errno = errno_;

@@ -1,7 +1,6 @@
 #include "nmt/heap/faults.h"
 
 #include <array>
-#include <atomic>
 
 #include "base/lock.h"
 #include "nmt/heap/poisson.h"
@@ -22,7 +21,6 @@ struct FaultPlan {
 };
 
 constinit std::array<FaultPlan, max_tags> fault_plans{};  // under LockId::limits
-constinit std::atomic<int> active_fault_plans = 0;
 
 void note_plan_change(bool was_active, const FaultPlan& plan) noexcept {
   if (was_active == plan.active()) return;
@@ -32,7 +30,7 @@ void note_plan_change(bool was_active, const FaultPlan& plan) noexcept {
 
 }  // namespace
 
-bool any_faults_planned() noexcept { return active_fault_plans.load() != 0; }
+constinit std::atomic<int> active_fault_plans = 0;
 
 bool should_inject_fault(Tag tag) noexcept {
   if (!any_faults_planned()) return false;

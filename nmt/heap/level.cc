@@ -1,20 +1,10 @@
 #include "nmt/heap/level.h"
 
-#include <atomic>
-
 #include "nmt/heap/thread_state.h"
 #include "nmt/startup.h"
 
 namespace pageledger::nmt {
 namespace {
-
-// One word, so that a switch and the first heap call cannot pass each other.
-constexpr unsigned heap_used_bit = 0x100;
-constinit std::atomic<unsigned> level_word = static_cast<unsigned>(Level::summary);
-
-constexpr Level level_in(unsigned word) noexcept {
-  return static_cast<Level>(word & ~heap_used_bit);
-}
 
 constexpr bool may_become(unsigned word, Level level) noexcept {
   return (word & heap_used_bit) == 0 || (level_in(word) == Level::off) == (level == Level::off);
@@ -22,7 +12,7 @@ constexpr bool may_become(unsigned word, Level level) noexcept {
 
 }  // namespace
 
-Level current_level() noexcept { return level_in(level_word.load()); }
+constinit std::atomic<unsigned> level_word = static_cast<unsigned>(Level::summary);
 
 Level level() noexcept {
   ensure_started();

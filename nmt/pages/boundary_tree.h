@@ -87,7 +87,9 @@ class BoundaryTree {
     for (std::size_t level = height_; level != 0; --level) {
       node = branch(node)->items[std::max<std::size_t>(node->rank(address), 1) - 1];
     }
-    return Position({static_cast<Leaf*>(node), node->rank(address)});
+    auto* leaf = static_cast<Leaf*>(node);
+    leaf->prefetch_items();
+    return Position({leaf, leaf->rank(address)});
   }
 
   // The same, but with no descent if the answer is in the leaf of `near`.

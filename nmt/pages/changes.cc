@@ -11,7 +11,6 @@ namespace {
 constinit PooledIntervalMap<std::uint64_t> last_changes;
 constinit std::uint64_t change_epoch = 0;
 constinit std::uint64_t incomplete_epoch = 0;  // the last in which a change could not be noted
-constinit std::size_t live_watches = 0;
 
 std::uint64_t begin_watch() noexcept {
   const Transaction transaction;
@@ -20,6 +19,8 @@ std::uint64_t begin_watch() noexcept {
 }
 
 }  // namespace
+
+constinit std::size_t live_watches = 0;
 
 ChangeWatch::ChangeWatch() noexcept : start_(begin_watch()) {}
 
@@ -44,9 +45,7 @@ base::Range ChangeWatch::first_unchanged(base::Range range) const noexcept {
   return run;
 }
 
-void note_change(base::Range range) noexcept {
-  if (live_watches == 0) [[likely]]
-    return;
+void note_watched_change(base::Range range) noexcept {
   if (last_changes.prepare()) {
     last_changes.assign(range, change_epoch);
   } else {

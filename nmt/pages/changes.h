@@ -1,6 +1,7 @@
 // Which addresses page calls have touched while someone was looking at the kernel.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 #include "base/range.h"
@@ -24,8 +25,16 @@ class ChangeWatch {
   std::uint64_t start_;
 };
 
-// With the page lock held.
-void note_change(base::Range range) noexcept;
+// The rest needs the page lock.
+
+extern constinit std::size_t live_watches;
+void note_watched_change(base::Range range) noexcept;
+
+inline void note_change(base::Range range) noexcept {
+  if (live_watches != 0) [[unlikely]]
+    note_watched_change(range);
+}
+
 void forget_watches_after_fork() noexcept;
 
 }  // namespace pageledger::nmt

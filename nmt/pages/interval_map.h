@@ -47,9 +47,24 @@ class IntervalMap {
     rewrite(range, [&](base::Range /*part*/, Value /*old*/) { return value; });
   }
 
-  // The same with no search, for a range that starts in the interval that `at` has just returned.
-  void assign_in_last_found(base::Range range, Value value) noexcept {
-    rewrite_from(cursor_, range, [&](base::Range /*part*/, Value /*old*/) { return value; });
+  // The same with no search and no loop, for a part of the interval that `at` has just returned.
+  void assign_in_last_found(base::Range part, Value value) noexcept {
+    Position next = cursor_;
+    const Value old = value_before(next);
+    if (value == old) return;
+    if (next.at_end() || next.start() != part.end) {
+      next = boundaries_.insert(next, part.end, old);
+    } else if (next.value() == value) {
+      next = boundaries_.erase(next);
+    }
+    if (next.at_begin() || next.previous().start() != part.begin) {
+      next = boundaries_.insert(next, part.begin, value);
+    } else if (value_before(next.previous()) == value) {
+      next = boundaries_.erase(next.previous());
+    } else {
+      next.previous().overwrite(part.begin, value);
+    }
+    cursor_ = next;
   }
 
   void clear() noexcept {

@@ -7,6 +7,8 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "base/compiler.h"
+
 namespace pageledger::nmt::tree {
 
 inline constexpr std::size_t capacity = 32;
@@ -48,6 +50,12 @@ struct alignas(64) Node : NodeHead {
     keys[index] = key;
     items[index] = item;
     if constexpr (std::is_same_v<Item, NodeHead*>) item->parent = this;
+  }
+
+  // So that they arrive with the keys, and not after the search.
+  PAGELEDGER_ALWAYS_INLINE void prefetch_items() const noexcept {
+    for (std::size_t i = 0; i < capacity; i += 64 / sizeof(Item)) PAGELEDGER_PREFETCH(&items[i]);
+    PAGELEDGER_PREFETCH(&items.back());
   }
 
   // Leaves `gap` slots to be set, from `index`.

@@ -29,6 +29,13 @@ class CheckedMap {
   void assign(Range range, int value) {
     rewrite(range, [value](int /*old*/) { return value; });
   }
+  // As much of the range as lies in its first interval.
+  void assign_in_one_interval(Range range, int value) {
+    ASSERT_TRUE(map_.prepare(base::Pool::one_update));
+    range = range.overlap(map_.at(range.begin).range);
+    map_.assign_in_last_found(range, value);
+    std::fill(values_.data() + range.begin, values_.data() + range.end, value);
+  }
 
   // The interval of an address must be the whole run of its value.
   bool agrees_at(std::size_t address) {
@@ -66,6 +73,8 @@ TEST(IntervalMap, FollowsAnArrayAsItGrowsAndShrinks) {
       const int value = static_cast<int>(random.below(4));
       if (random.one_in(4)) {
         map.rewrite(range, [value](int old) { return old == 1 ? value : old; });
+      } else if (random.one_in(2)) {
+        map.assign_in_one_interval(range, value);
       } else {
         map.assign(range, value);
       }
