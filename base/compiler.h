@@ -12,6 +12,11 @@
 #define PAGELEDGER_FRAME_ADDRESS() nullptr
 #define PAGELEDGER_STACK_ADDRESS() _AddressOfReturnAddress()
 #define PAGELEDGER_PREFETCH(address) static_cast<void>(address)
+#ifdef _M_X64
+#define PAGELEDGER_PAUSE() _mm_pause()
+#else
+#define PAGELEDGER_PAUSE() __isb(_ARM64_BARRIER_SY)
+#endif
 #define PAGELEDGER_NO_SANITIZE __declspec(no_sanitize_address)
 // Runs `function` before the host's own static initializers.
 #define PAGELEDGER_AT_LOAD(function)                                                               \
@@ -27,6 +32,14 @@
 #define PAGELEDGER_FRAME_ADDRESS() __builtin_frame_address(0)
 #define PAGELEDGER_STACK_ADDRESS() __builtin_frame_address(0)
 #define PAGELEDGER_PREFETCH(address) __builtin_prefetch(address)
+// Idles for some tens of nanoseconds.
+#if defined(__x86_64__)
+#define PAGELEDGER_PAUSE() __builtin_ia32_pause()
+#elif defined(__aarch64__)
+#define PAGELEDGER_PAUSE() __asm__ volatile("isb")
+#else
+#define PAGELEDGER_PAUSE() static_cast<void>(0)
+#endif
 #define PAGELEDGER_NO_SANITIZE __attribute__((no_sanitize("address", "thread")))
 #define PAGELEDGER_AT_LOAD(function)                                                 \
   __attribute__((constructor(101))) static void function##_at_load() { function(); } \

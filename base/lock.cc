@@ -21,10 +21,12 @@ void Lock::wait() noexcept {
     ++borrowed_;
     return;
   }
-  // Most holds are shorter than a sleep and a wake.
-  constexpr int spins = 2000;
+  // Most holds, even across a system call, are shorter than a sleep and a wake: some ten
+  // microseconds.
+  constexpr int spins = 500;
   for (int i = 0; i < spins; ++i) {
     if (state_.load(std::memory_order_relaxed) == open && try_lock()) return;
+    PAGELEDGER_PAUSE();
   }
   const KeepLastError keep;
   while (state_.exchange(contended, std::memory_order_acquire) != open) {
