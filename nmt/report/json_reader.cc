@@ -4,7 +4,6 @@
 #include <charconv>
 #include <cmath>
 
-#include "base/remembered.h"
 #include "nmt/report/text.h"
 
 namespace pageledger::nmt {
@@ -70,12 +69,12 @@ void JsonReader::read(std::string& name) {
 }
 
 void JsonReader::read(stacktrace::Name& name) {
-  const auto text = [this] {
-    std::string bytes;
-    read(bytes);
-    return stacktrace::Name(std::move(bytes));
-  };
-  name = value_->IsString() ? base::remembered(names_, string_of(*value_), text) : text();
+  const std::uint64_t index = whole_number(UINT32_MAX);
+  if (index >= names_.size()) {
+    return refuse(
+        (Text{} << "is " << index << ", but the length of names is " << names_.size()).take());
+  }
+  name = names_[index];
 }
 
 std::uint64_t JsonReader::whole_number(std::uint64_t most) const {

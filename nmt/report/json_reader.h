@@ -8,7 +8,6 @@
 #include <span>
 #include <string>
 #include <string_view>
-#include <unordered_map>
 #include <vector>
 
 #include "nmt/report/enum_names.h"
@@ -20,10 +19,10 @@ namespace pageledger::nmt {
 // Stands at one value. The first fault is kept with its path, and nothing is read after it.
 class JsonReader {
  public:
-  // So that equal names share their text. The keys lie in the document.
-  using Names = std::unordered_map<std::string_view, stacktrace::Name>;
+  // What the indexes of functions and files stand for.
+  using Names = std::vector<stacktrace::Name>;
 
-  JsonReader(const rapid::Value& root, InputFault& fault, Names& names)
+  JsonReader(const rapid::Value& root, InputFault& fault, const Names& names)
       : value_(&root), fault_(fault), names_(names) {}
 
   // A member of this object.
@@ -97,7 +96,7 @@ class JsonReader {
 
   const rapid::Value* value_;
   InputFault& fault_;
-  Names& names_;
+  const Names& names_;
   const JsonReader* parent_ = nullptr;
   std::string_view key_;  // empty for an item of a list
   std::size_t index_ = 0;

@@ -160,7 +160,8 @@ void json_keys(auto& key, RowOf<stacktrace::Symbol> auto& row) {
   key("lines", row.lines);
 }
 
-// All but "format_version". The symbols come apart, because a live snapshot does not hold them.
+// All but "format_version" and "names". The symbols come apart, because a live snapshot does not
+// hold them.
 void snapshot_json_keys(auto& key, RowOf<SnapshotData> auto& data,
                         RowOf<std::vector<stacktrace::Symbol>> auto& symbols) {
   key("process_id", data.process_id);

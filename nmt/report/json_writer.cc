@@ -26,14 +26,10 @@ void JsonWriter::write_name(std::string_view name) {
 }
 
 void JsonWriter::write(const stacktrace::Name& name) {
-  const std::string& encoded = base::remembered(encoded_names_, name, [&] {
-    JsonWriter alone;
-    alone.write_name(name.view());
-    return std::string(alone.text());
-  });
-  // The writer places the separator; it would copy the value a byte at a time.
-  writer_.RawValue("", 0, rapid::kStringType);
-  encoded.copy(output_.Push(encoded.size()), encoded.size());
+  write(base::remembered(name_indexes_, name, [&] {
+    names_.push_back(name.view());
+    return names_.size() - 1;
+  }));
 }
 
 void JsonWriter::write_hex(std::uint64_t value) {
@@ -46,6 +42,7 @@ std::string json_report(const SnapshotData& data) {
   json.object([&] {
     json("format_version", json_format_version);
     snapshot_json_keys(json, data, stacks.symbols());
+    json("names", json.names());
   });
   return Text::in_one_piece([&](Text& out) { out << json.text() << '\n'; });
 }

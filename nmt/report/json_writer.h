@@ -68,6 +68,7 @@ class JsonWriter {
       object([&] { json_keys(*this, value); });
     }
   }
+  // As its index in `names()`: a long one may be inlined at thousands of addresses.
   void write(const stacktrace::Name& name);
   template <class Value>
   void write(const std::optional<Value>& value) {
@@ -90,6 +91,7 @@ class JsonWriter {
     }
   }
 
+  const std::vector<std::string_view>& names() const { return names_; }
   std::string_view text() const { return {output_.GetString(), output_.GetSize()}; }
 
  private:
@@ -98,7 +100,8 @@ class JsonWriter {
   void write_name(std::string_view name);
   void write_hex(std::uint64_t value);
 
-  stacktrace::ByName<std::string> encoded_names_;
+  stacktrace::ByName<std::size_t> name_indexes_;
+  std::vector<std::string_view> names_;
   rapid::StringBuffer output_;
   // ASCII survives any editor's or shell's idea of the encoding, and cannot drive a terminal.
   rapid::Writer<rapid::StringBuffer, rapid::UTF8<>, rapid::ASCII<>> writer_{output_};

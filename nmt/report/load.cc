@@ -42,6 +42,9 @@ os::Result<Snapshot> parse_snapshot(std::string_view json) {
     return snapshot_error(os::Errc::unsupported, cause.take());
   }
   if (!fault && version == 0) fault = "there is no format version 0";
+  std::vector<std::string> texts;
+  reader("names", texts);
+  for (std::string& text : texts) names.emplace_back(std::move(text));
   SnapshotData data;
   snapshot_json_keys(reader, data, data.stack_table.symbols.emplace());
   if (!fault) fault = find_inconsistency(data);

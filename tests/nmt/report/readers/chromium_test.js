@@ -4,7 +4,16 @@ import { pathToFileURL } from "node:url";
 
 import { chromium } from "playwright-core";
 
-import { exported, hostile, large, leaking, markup, runtime, runtimeAfter } from "./snapshots.js";
+import {
+  exported,
+  hostile,
+  large,
+  leaking,
+  markup,
+  runtime,
+  runtimeAfter,
+  sourceLine,
+} from "./snapshots.js";
 
 const browser = await chromium.launch({
   executablePath: process.env.READER,
@@ -130,7 +139,7 @@ test("several snapshots add a timeline, and rank what grew", async () => {
 
 test("a call site is named past the standard library's frames", async () => {
   const later = runtimeAfter(1);
-  later.symbols[2].lines[0] = { function: "allocate", file: "/usr/include/c++/12/vector", line: 9 };
+  later.symbols[2].lines[0] = sourceLine(later, "allocate", "/usr/include/c++/12/vector", 9);
   await open(runtime(), later);
   assert.deepEqual(await texts("#grown-sites td:first-child"), ["parse.cc:90toy::parse()"]);
   assert.equal(await frame("allocate").count(), 0);
@@ -140,7 +149,7 @@ test("a call site is named past the standard library's frames", async () => {
 
 test("a call site is named past a runtime's built-in function", async () => {
   const later = runtimeAfter(1);
-  later.symbols[2].lines[0] = { function: "rep", file: "[C]", line: 0 };
+  later.symbols[2].lines[0] = sourceLine(later, "rep", "[C]", 0);
   await open(runtime(), later);
   assert.deepEqual(await texts("#grown-sites td:first-child"), ["parse.cc:90toy::parse()"]);
   await frame("rep").hover();

@@ -20,7 +20,8 @@ import { join } from "node:path";
  * @property {{path: Name}[]} modules
  * @property {number[][]} stacks
  * @property {string[]} frames
- * @property {{lines: {function: Name, file: Name, line: number}[]}[]} symbols
+ * @property {{lines: {function: number, file: number, line: number}[]}[]} symbols
+ * @property {Name[]} names
  */
 
 export const mib = 1024 * 1024;
@@ -84,6 +85,17 @@ export function runtimeAfter(seconds) {
 }
 
 /**
+ * One of a symbol's lines, whose names it adds.
+ * @param {Snapshot} snapshot
+ * @param {Name} name
+ * @param {Name} file
+ * @param {number} line
+ */
+export function sourceLine(snapshot, name, file, line) {
+  return { function: snapshot.names.push(name) - 1, file: snapshot.names.push(file) - 1, line };
+}
+
+/**
  * Adds a frame for a function, and gives its index.
  * @param {Snapshot} snapshot
  * @param {Name} name
@@ -91,7 +103,7 @@ export function runtimeAfter(seconds) {
 function addFrame(snapshot, name) {
   snapshot.symbols.push({
     ...snapshot.symbols[0],
-    lines: [{ function: name, file: name, line: 1 }],
+    lines: [sourceLine(snapshot, name, name, 1)],
   });
   return snapshot.frames.push(`0x${(0x555500004000 + snapshot.frames.length).toString(16)}`) - 1;
 }
