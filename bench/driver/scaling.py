@@ -11,8 +11,9 @@ from targets import Target, at_most, under
 
 Figures = dict[str, float]
 
-REPORTS = ("snapshot", "summary", "detail", "detail_streamed", "detail_diff", "json", "read_json",
-           "openmetrics", "pprof", "folded", "html", "map")
+REPORTS = ("snapshot", "summary", "detail", "detail_streamed", "detail_diff",
+           "detail_diff_streamed", "json", "read_json", "openmetrics", "pprof", "folded", "html",
+           "map")
 REPORT_TIME = under(2000, "ms")
 # Ten times the size, with room for sorting, for caches and for buffers that double.
 LINEAR_GROWTH = at_most(20)

@@ -24,6 +24,7 @@ void take_snapshot(benchmark::State& state);
 void write_report(benchmark::State& state, nmt::Format format);
 void stream_detail(benchmark::State& state);
 void write_diff(benchmark::State& state);
+void stream_diff(benchmark::State& state);
 void read_json(benchmark::State& state);
 
 inline std::size_t size_of(const benchmark::State& state) {

@@ -24,6 +24,7 @@ void add_crowded(std::int64_t size) {
   }
   add("report/detail_streamed", size, stream_detail);
   add("report/detail_diff", size, write_diff);
+  add("report/detail_diff_streamed", size, stream_diff);
   add("report/read_json", size, read_json);
 }
 

@@ -45,6 +45,16 @@ void measure_text(benchmark::State& state, const std::function<std::size_t()>& w
   });
 }
 
+// The pieces are counted and dropped.
+void measure_stream(benchmark::State& state,
+                    const std::function<void(const nmt::ReportSink&)>& stream) {
+  measure_text(state, [&] {
+    std::size_t size = 0;
+    stream([&](std::string_view piece) { size += piece.size(); });
+    return size;
+  });
+}
+
 }  // namespace
 
 void take_snapshot(benchmark::State& state) {
@@ -61,11 +71,8 @@ void write_report(benchmark::State& state, nmt::Format format) {
 
 void stream_detail(benchmark::State& state) {
   const nmt::Snapshot& snapshot = crowded_snapshot(size_of(state));
-  measure_text(state, [&] {
-    std::size_t size = 0;
-    nmt::stream_report(snapshot, nmt::Format::detail,
-                       [&](std::string_view piece) { size += piece.size(); });
-    return size;
+  measure_stream(state, [&](const nmt::ReportSink& sink) {
+    nmt::stream_report(snapshot, nmt::Format::detail, sink);
   });
 }
 
@@ -74,6 +81,13 @@ void write_diff(benchmark::State& state) {
   const nmt::Snapshot& snapshot = crowded_snapshot(size_of(state));
   measure_text(state,
                [&] { return nmt::report_diff({}, snapshot, nmt::DiffFormat::detail).size(); });
+}
+
+void stream_diff(benchmark::State& state) {
+  const nmt::Snapshot& snapshot = crowded_snapshot(size_of(state));
+  measure_stream(state, [&](const nmt::ReportSink& sink) {
+    nmt::stream_report_diff({}, snapshot, nmt::DiffFormat::detail, sink);
+  });
 }
 
 void read_json(benchmark::State& state) {

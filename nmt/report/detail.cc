@@ -163,7 +163,8 @@ std::string detail_report(const SnapshotData& data, Scale scale, const ReportSin
   });
 }
 
-std::string detail_diff_report(const SnapshotData& now, const SnapshotData& before, Scale scale) {
+std::string detail_diff_report(const SnapshotData& now, const SnapshotData& before, Scale scale,
+                               const ReportSink* sink) {
   const Symbolized earlier(before);
   const Symbolized later(now);
   StackText earlier_stacks(earlier.stacks);
@@ -172,7 +173,7 @@ std::string detail_diff_report(const SnapshotData& now, const SnapshotData& befo
   const std::size_t omitted = std::erase_if(changes, [&](const SiteChange& site) {
     return !scale.shows({site[&CallSite::bytes].change(), site[&CallSite::reserved].change()});
   });
-  return Text::in_one_piece([&](Text& out) {
+  return Text::for_sink(sink, [&](Text& out) {
     out << summary_report(now, &before, scale) << "Details:\n\n";
     for (const SiteChange& site : changes) {
       (site.source == &later ? later_stacks : earlier_stacks).write(out, site.now.stack, "");

@@ -34,6 +34,15 @@ std::string rest_of_report(const Snapshot& snapshot, Format format, const Report
   return summary_report(data, nullptr, scale);
 }
 
+std::string rest_of_diff(const Snapshot& before, const Snapshot& after, DiffFormat format,
+                         const ReportOptions& options, const ReportSink* sink) {
+  const SnapshotData& earlier = SnapshotAccess::data(before);
+  const SnapshotData& later = SnapshotAccess::data(after);
+  const Scale scale(options.scale);
+  return format == DiffFormat::detail ? detail_diff_report(later, earlier, scale, sink)
+                                      : summary_report(later, &earlier, scale);
+}
+
 }  // namespace
 
 std::string report(const Snapshot& snapshot, Format format, const ReportOptions& options) {
@@ -47,11 +56,12 @@ void stream_report(const Snapshot& snapshot, Format format, const ReportSink& wr
 
 std::string report_diff(const Snapshot& before, const Snapshot& after, DiffFormat format,
                         const ReportOptions& options) {
-  const SnapshotData& earlier = SnapshotAccess::data(before);
-  const SnapshotData& later = SnapshotAccess::data(after);
-  const Scale scale(options.scale);
-  return format == DiffFormat::detail ? detail_diff_report(later, earlier, scale)
-                                      : summary_report(later, &earlier, scale);
+  return rest_of_diff(before, after, format, options, nullptr);
+}
+
+void stream_report_diff(const Snapshot& before, const Snapshot& after, DiffFormat format,
+                        const ReportSink& write, const ReportOptions& options) {
+  write(rest_of_diff(before, after, format, options, &write));
 }
 
 std::string report_timeline(std::span<const Snapshot> snapshots) {

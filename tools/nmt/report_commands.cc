@@ -35,9 +35,9 @@ void run_diff(const Arguments& arguments) {
                                                 : arguments.snapshot_of(arguments.target, parts);
   const nmt::Snapshot after =
       arguments.snapshot_of(against_baseline ? arguments.target : arguments.words.front(), parts);
-  print(nmt::report_diff(before, after,
-                         arguments.detail ? nmt::DiffFormat::detail : nmt::DiffFormat::summary,
-                         {arguments.scale}));
+  nmt::stream_report_diff(before, after,
+                          arguments.detail ? nmt::DiffFormat::detail : nmt::DiffFormat::summary,
+                          print, {arguments.scale});
 }
 
 void run_statistics(const Arguments& arguments) {

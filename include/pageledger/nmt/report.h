@@ -62,6 +62,9 @@ enum class DiffFormat {
 PAGELEDGER_API std::string report_diff(const Snapshot& before, const Snapshot& after,
                                        DiffFormat format = DiffFormat::summary,
                                        const ReportOptions& options = {});
+PAGELEDGER_API void stream_report_diff(const Snapshot& before, const Snapshot& after,
+                                       DiffFormat format, const ReportSink& write,
+                                       const ReportOptions& options = {});
 
 // The HTML page of the latest snapshot, with a timeline of all of them, and the tags and call sites
 // that grew most since the earliest. They may be given in any order.

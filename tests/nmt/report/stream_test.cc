@@ -10,7 +10,7 @@ Snapshot with_many_sites() {
   const SiteRow first = data.sites.front();
   for (int copy = 0; copy < 3000; ++copy) {
     const auto stack = static_cast<StackIndex>(data.stack_table.stacks.size());
-    data.stack_table.stacks.emplace_back(20, 0);
+    data.stack_table.stacks.emplace_back(1 + copy % 40, 0);
     SiteRow& site = data.sites.emplace_back(first);
     site.stack = stack;
   }
@@ -24,6 +24,15 @@ TEST(Stream, GivesTheBytesOfTheReportInEachFormat) {
     std::string joined;
     stream_report(snapshot, format, [&](std::string_view piece) { joined += piece; }, {.scale = 1});
     EXPECT_TRUE(joined == report(snapshot, format, {.scale = 1})) << name(format);
+  }
+}
+
+TEST(Stream, GivesTheBytesOfADiff) {
+  const Snapshot snapshot = with_many_sites();
+  for (const DiffFormat format : {DiffFormat::summary, DiffFormat::detail}) {
+    std::string joined;
+    stream_report_diff({}, snapshot, format, [&](std::string_view piece) { joined += piece; });
+    EXPECT_TRUE(joined == report_diff({}, snapshot, format));
   }
 }
 
