@@ -14,7 +14,8 @@ namespace pageledger::nmt {
 
 class alignas(64) SiteCache {
  public:
-  // A block that is larger goes straight to its site, and so do pending bytes that are.
+  // A block that is larger goes straight to its site, and so do pending bytes that are, not
+  // counting the one free that waits.
   static constexpr std::int32_t most_pending = 32 << 10;
 
   // What readers add to a site's own figures.

@@ -51,7 +51,8 @@ std::string report(const Snapshot& snapshot, Format format, const ReportOptions&
 
 void stream_report(const Snapshot& snapshot, Format format, const ReportSink& write,
                    const ReportOptions& options) {
-  write(rest_of_report(snapshot, format, options, &write));
+  const std::string rest = rest_of_report(snapshot, format, options, &write);
+  if (!rest.empty()) write(rest);
 }
 
 std::string report_diff(const Snapshot& before, const Snapshot& after, DiffFormat format,
@@ -61,7 +62,8 @@ std::string report_diff(const Snapshot& before, const Snapshot& after, DiffForma
 
 void stream_report_diff(const Snapshot& before, const Snapshot& after, DiffFormat format,
                         const ReportSink& write, const ReportOptions& options) {
-  write(rest_of_diff(before, after, format, options, &write));
+  const std::string rest = rest_of_diff(before, after, format, options, &write);
+  if (!rest.empty()) write(rest);
 }
 
 std::string report_timeline(std::span<const Snapshot> snapshots) {

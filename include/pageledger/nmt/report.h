@@ -47,7 +47,8 @@ PAGELEDGER_API std::string report(const Snapshot& snapshot, Format format = Form
                                   const ReportOptions& options = {});
 
 // Hands the same bytes to `write`, in order. The detail and folded formats come in small pieces, so
-// that a long report is never whole in memory. An exception from `write` ends the call.
+// that a long report is never whole in memory. No piece is empty, and each is valid only during its
+// call. An exception from `write` ends the report.
 using ReportSink = std::function<void(std::string_view bytes)>;
 PAGELEDGER_API void stream_report(const Snapshot& snapshot, Format format, const ReportSink& write,
                                   const ReportOptions& options = {});

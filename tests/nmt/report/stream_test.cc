@@ -48,6 +48,12 @@ TEST(Stream, NeverHoldsALongTextWhole) {
   }
 }
 
+TEST(Stream, GivesNoPieceOfAnEmptyReport) {
+  int calls = 0;
+  stream_report({}, Format::folded, [&](std::string_view /*piece*/) { ++calls; });
+  EXPECT_EQ(calls, 0);
+}
+
 TEST(Stream, EndsWhenTheSinkThrows) {
   int calls = 0;
   const auto full_disk = [&](std::string_view /*piece*/) {
