@@ -26,8 +26,13 @@ class KeepLastError {
   KeepLastError& operator=(const KeepLastError&) = delete;
 
  private:
+#ifdef _WIN32
+  std::uint32_t last_error_;
+  int* errno_place_;  // null once the C runtime may have freed it
+  int errno_;
+#else
   int errno_ = errno;
-  [[maybe_unused]] std::uint32_t last_error_ = 0;
+#endif
 };
 
 // A variable's value as UTF-8, held in `buffer` or in the environment itself. Nothing if it is not

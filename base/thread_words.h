@@ -15,6 +15,7 @@ enum class ThreadWord : std::uint8_t {
   walker,
   walker_context,
   walking,
+  detached,  // on Windows: the loader has begun to tell of the thread's exit
   count,
 };
 inline constexpr auto thread_word_count = static_cast<std::size_t>(ThreadWord::count);

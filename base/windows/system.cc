@@ -9,6 +9,7 @@
 #include <cerrno>
 
 #include "base/pool.h"
+#include "base/thread_words.h"
 
 extern "C" __declspec(dllimport) BOOLEAN NTAPI RtlDllShutdownInProgress();
 
@@ -27,10 +28,15 @@ bool write_to_handle(HANDLE handle, std::string_view text) noexcept {
 
 }  // namespace
 
-KeepLastError::KeepLastError() noexcept : last_error_(GetLastError()) {}
+// A program's TLS callbacks run after the C runtime has freed the thread's errno. Wine's runtime
+// still hands out its address, where another thread may by then keep anything.
+KeepLastError::KeepLastError() noexcept
+    : last_error_(GetLastError()),
+      errno_place_(thread_word(ThreadWord::detached) == 0 ? &errno : nullptr),
+      errno_(errno_place_ != nullptr ? *errno_place_ : 0) {}
 
 KeepLastError::~KeepLastError() {
-  errno = errno_;
+  if (errno_place_ != nullptr) *errno_place_ = errno_;
   SetLastError(last_error_);
 }
 

@@ -5,7 +5,6 @@
 #include <atomic>
 
 #include "base/compiler.h"
-#include "base/system.h"
 
 namespace pageledger::base {
 namespace {
@@ -26,9 +25,7 @@ PAGELEDGER_NOINLINE std::uintptr_t read_far_slot(DWORD slot) noexcept {
   return value;
 }
 
-PAGELEDGER_NOINLINE bool write_new_or_far_slot(std::atomic<DWORD>& entry,
-                                               std::uintptr_t value) noexcept {
-  const KeepLastError keep;
+bool write_any_slot(std::atomic<DWORD>& entry, std::uintptr_t value) noexcept {
   if (entry.load() == 0) {
     const DWORD slot = TlsAlloc();
     if (slot == TLS_OUT_OF_INDEXES) return false;
@@ -38,6 +35,19 @@ PAGELEDGER_NOINLINE bool write_new_or_far_slot(std::atomic<DWORD>& entry,
   return TlsSetValue(entry.load() - 1, reinterpret_cast<void*>(value)) != 0;
 }
 
+// Not by KeepLastError, which must not look at errno until `detached` has been set.
+PAGELEDGER_NOINLINE bool write_new_or_far_slot(std::atomic<DWORD>& entry,
+                                               std::uintptr_t value) noexcept {
+  const DWORD last_error = GetLastError();
+  const bool written = write_any_slot(entry, value);
+  SetLastError(last_error);
+  return written;
+}
+
+void NTAPI note_detach(void* /*module*/, DWORD reason, void* /*reserved*/) {
+  if (reason == DLL_THREAD_DETACH) set_thread_word(ThreadWord::detached, 1);
+}
+
 void NTAPI on_loader_event(void* /*module*/, DWORD reason, void* /*reserved*/) {
   const auto on_exit = exit_function.load(std::memory_order_acquire);
   if (reason == DLL_THREAD_DETACH && on_exit != nullptr) on_exit();
@@ -45,16 +55,23 @@ void NTAPI on_loader_event(void* /*module*/, DWORD reason, void* /*reserved*/) {
 
 }  // namespace
 
-// The loader calls the functions in the sections .CRT$XL*, after a thread's FLS callbacks.
+// The loader calls the functions in the sections .CRT$XL*, by name, after a thread's FLS callbacks.
+// The first of these two comes before the destructors of thread_local objects, and the second
+// after.
 #ifdef _MSC_VER
 #pragma comment(linker, "/INCLUDE:_tls_used")
+#pragma comment(linker, "/INCLUDE:pageledger_detach_callback")
 #pragma comment(linker, "/INCLUDE:pageledger_thread_callback")
+#pragma section(".CRT$XLAB", read)
 #pragma section(".CRT$XLE", read)
-extern "C" __declspec(allocate(".CRT$XLE"))
+#define PAGELEDGER_IN_SECTION(name) __declspec(allocate(name))
 #else
-extern "C" __attribute__((section(".CRT$XLE"), used))
+#define PAGELEDGER_IN_SECTION(name) __attribute__((section(name), used))
 #endif
-    const PIMAGE_TLS_CALLBACK pageledger_thread_callback = on_loader_event;
+extern "C" PAGELEDGER_IN_SECTION(".CRT$XLAB") const PIMAGE_TLS_CALLBACK pageledger_detach_callback =
+    note_detach;
+extern "C" PAGELEDGER_IN_SECTION(".CRT$XLE") const PIMAGE_TLS_CALLBACK pageledger_thread_callback =
+    on_loader_event;
 
 std::uintptr_t thread_word(ThreadWord word) noexcept {
   const DWORD slot = word_slots[static_cast<std::size_t>(word)].load(std::memory_order_acquire) - 1;

@@ -82,6 +82,7 @@ pageledger_add_guest_test(WorksInAThreadsLastDestructor summary detail)
 pageledger_add_guest_test(ThreadsMayBeBusyAtExit summary detail PRINTS "worked during exit")
 pageledger_add_guest_test(AThreadMayOutliveThePluginThatItUsed summary)
 if(WIN32)
+  pageledger_add_guest_test(ErrnoIsLeftOnceItIsGone summary detail)
   return()
 endif()
 

@@ -7,6 +7,7 @@
 
 #include "os/os.h"
 #include "tests/guest/guest.h"
+#include "tests/guest/windows/late_errno.h"
 
 namespace guest {
 namespace {
@@ -36,8 +37,9 @@ void nothing_appears_unasked() {
 }  // namespace
 
 std::span<const Scenario> platform_scenarios() {
-  static constexpr std::array<Scenario, 1> scenarios{{
+  static constexpr std::array<Scenario, 2> scenarios{{
       {"NothingAppearsUnasked", nothing_appears_unasked},
+      {"ErrnoIsLeftOnceItIsGone", errno_is_left_once_it_is_gone},
   }};
   return scenarios;
 }
