@@ -16,7 +16,7 @@ def existing_tests() -> set[str]:
         found = re.findall(r"^TEST(?:_F)?\((\w+),\s+(\w+)\)", source.read_text("utf-8"), re.M)
         names.update(f"{suite}.{test}" for suite, test in found)
     guests = (ROOT / "tests/guest/CMakeLists.txt").read_text("utf-8")
-    found = re.findall(r"^pageledger_add_guest_test\((\w+)", guests, re.M)
+    found = re.findall(r"^ *pageledger_add_guest_test\((\w+)", guests, re.M)
     return names | {f"Guest.{scenario}" for scenario in found}
 
 
