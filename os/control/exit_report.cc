@@ -62,7 +62,10 @@ void write_exit_report(const ExitReport& request, std::optional<Snapshot>& snaps
     return;
   }
   if (!snapshot) snapshot = os::inspect();
-  if (const auto problem = os::control::save_file(file, report(*snapshot, request.format))) {
+  const auto contents = [&](const ReportSink& write) {
+    stream_report(*snapshot, request.format, write);
+  };
+  if (const auto problem = os::control::save_file(file, contents)) {
     complain_of_report(os::control::name_of(file), problem.message());
   }
 }

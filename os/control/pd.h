@@ -72,8 +72,18 @@ void pd_join_thread(Thread thread, std::chrono::seconds timeout) noexcept;
 inline constexpr std::size_t max_directory_size = 4096;
 std::string_view pd_working_directory(std::span<char, max_directory_size> buffer) noexcept;
 
+// Its destructor closes it too, but tells of no failure.
+class OutputFile {
+ public:
+  virtual ~OutputFile() = default;
+
+  virtual std::error_code write(std::string_view bytes) noexcept = 0;
+  virtual std::error_code close() noexcept = 0;
+};
+
 enum class Opening : std::uint8_t { create_new, overwrite };
-std::error_code pd_write_file(const std::filesystem::path& file, std::string_view bytes,
-                              Opening opening) noexcept;
+// Null if it sets `problem`.
+std::unique_ptr<OutputFile> pd_open_file(const std::filesystem::path& file, Opening opening,
+                                         std::error_code& problem);
 
 }  // namespace pageledger::os::control

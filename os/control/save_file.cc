@@ -7,6 +7,30 @@
 #include "os/control/pd.h"
 
 namespace pageledger::os::control {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::error_code write_file(const fs::path& file, const Contents& contents, Opening opening) {
+  std::error_code problem;
+  std::unique_ptr<OutputFile> output;
+  // Opened for the first piece: looking up symbols comes before that, and is slow and can fail.
+  const auto write = [&](std::string_view bytes) {
+    if (output == nullptr && !problem) output = pd_open_file(file, opening, problem);
+    if (!problem) problem = output->write(bytes);
+  };
+  contents(write);
+  write({});  // an empty report has no piece
+  return problem ? problem : output->close();
+}
+
+void discard(const fs::path& temporary) noexcept {
+  std::error_code ignored;
+  fs::permissions(temporary, fs::perms::owner_all, ignored);  // Windows keeps a read-only file
+  fs::remove(temporary, ignored);
+}
+
+}  // namespace
 
 std::filesystem::path path_named(std::string_view name) {
   return std::u8string(name.begin(), name.end());
@@ -17,13 +41,12 @@ std::string name_of(const std::filesystem::path& path) {
   return {name.begin(), name.end()};
 }
 
-std::error_code save_file(const std::filesystem::path& file, std::string_view bytes) {
-  namespace fs = std::filesystem;
+std::error_code save_file(const std::filesystem::path& file, const Contents& contents) {
   std::error_code ignored;
   const fs::file_status existing = fs::symlink_status(file, ignored);
   if (fs::is_directory(existing)) return std::make_error_code(std::errc::is_a_directory);
   if (fs::exists(existing) && !fs::is_regular_file(existing)) {
-    return pd_write_file(file, bytes, Opening::overwrite);
+    return write_file(file, contents, Opening::overwrite);
   }
 
   // The time tells it from what a crashed process with the same id has left.
@@ -31,13 +54,16 @@ std::error_code save_file(const std::filesystem::path& file, std::string_view by
   const fs::path temporary =
       file.parent_path() /
       (".pageledger-" + std::to_string(base::process_id()) + '-' + std::to_string(now) + ".tmp");
-  std::error_code problem = pd_write_file(temporary, bytes, Opening::create_new);
+  std::error_code problem;
+  try {
+    problem = write_file(temporary, contents, Opening::create_new);
+  } catch (...) {
+    discard(temporary);
+    throw;
+  }
   if (!problem && fs::exists(existing)) fs::permissions(temporary, existing.permissions(), ignored);
   if (!problem) fs::rename(temporary, file, problem);
-  if (problem) {
-    fs::permissions(temporary, fs::perms::owner_all, ignored);  // Windows keeps a read-only file
-    fs::remove(temporary, ignored);
-  }
+  if (problem) discard(temporary);
   return problem;
 }
 

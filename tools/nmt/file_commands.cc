@@ -80,12 +80,13 @@ void run_export(const Arguments& arguments) {
   for (const std::string& target : targets) {
     snapshots.push_back(arguments.snapshot_of(target, parts_for(format)));
   }
-  const std::string bytes = snapshots.size() > 1
-                                ? nmt::report_timeline(snapshots)
-                                : nmt::report(snapshots.front(), format, {arguments.scale});
-  if (exports_to_stdout(arguments)) return print(bytes);
+  const auto contents = [&](const nmt::ReportSink& write) {
+    if (snapshots.size() > 1) return write(nmt::report_timeline(snapshots));
+    nmt::stream_report(snapshots.front(), format, write, {arguments.scale});
+  };
+  if (exports_to_stdout(arguments)) return contents(print);
   const fs::path file = path_named(arguments.output);
-  check_written(os::control::save_file(file, bytes), file);
+  check_written(os::control::save_file(file, contents), file);
 }
 
 void run_record(const Arguments& arguments) {
@@ -101,7 +102,10 @@ void run_record(const Arguments& arguments) {
     // Named by its time, so that a later recording adds to the series and replaces none of it.
     const std::int64_t time = nmt::SnapshotAccess::data(snapshot).unix_time_ms;
     const fs::path file = folder / (id + '-' + std::to_string(time) + ".json");
-    check_written(os::control::save_file(file, nmt::report(snapshot, nmt::Format::json)), file);
+    const auto contents = [&](const nmt::ReportSink& write) {
+      nmt::stream_report(snapshot, nmt::Format::json, write);
+    };
+    check_written(os::control::save_file(file, contents), file);
     print(nmt::escaped(name_of(file)) + '\n');
   });
 }

@@ -3,10 +3,51 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <utility>
 
 #include "os/control/pd.h"
 
 namespace pageledger::os::control {
+namespace {
+
+std::error_code last_error() noexcept { return {errno, std::generic_category()}; }
+
+class DescriptorFile final : public OutputFile {
+ public:
+  DescriptorFile() = default;
+  ~DescriptorFile() override {
+    if (descriptor_ >= 0) ::close(descriptor_);
+  }
+  DescriptorFile(const DescriptorFile&) = delete;
+  DescriptorFile& operator=(const DescriptorFile&) = delete;
+
+  std::error_code open(const std::filesystem::path& file, int flags) noexcept {
+    descriptor_ = ::open(file.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY | flags, 0666);
+    return descriptor_ < 0 ? last_error() : std::error_code();
+  }
+
+  std::error_code write(std::string_view bytes) noexcept override {
+    while (!bytes.empty()) {
+      const ssize_t written = ::write(descriptor_, bytes.data(), bytes.size());
+      if (written >= 0) {
+        bytes.remove_prefix(static_cast<std::size_t>(written));
+      } else if (errno != EINTR) {
+        return last_error();
+      }
+    }
+    return {};
+  }
+
+  // A network file system may tell of a full disk only here.
+  std::error_code close() noexcept override {
+    return ::close(std::exchange(descriptor_, -1)) != 0 ? last_error() : std::error_code();
+  }
+
+ private:
+  int descriptor_ = -1;
+};
+
+}  // namespace
 
 std::string_view pd_working_directory(std::span<char, max_directory_size> buffer) noexcept {
   // Where the kernel has no answer, glibc's getcwd walks the directories, and allocates.
@@ -14,24 +55,11 @@ std::string_view pd_working_directory(std::span<char, max_directory_size> buffer
   return known ? buffer.data() : "";
 }
 
-std::error_code pd_write_file(const std::filesystem::path& file, std::string_view bytes,
-                              Opening opening) noexcept {
-  const int flags = O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY |
-                    (opening == Opening::create_new ? O_EXCL : O_TRUNC);
-  const int descriptor = open(file.c_str(), flags, 0666);
-  if (descriptor < 0) return {errno, std::generic_category()};
-  int problem = 0;
-  while (problem == 0 && !bytes.empty()) {
-    const ssize_t written = write(descriptor, bytes.data(), bytes.size());
-    if (written >= 0) {
-      bytes.remove_prefix(static_cast<std::size_t>(written));
-    } else if (errno != EINTR) {
-      problem = errno;
-    }
-  }
-  // A network file system may tell of a full disk only here.
-  if (close(descriptor) != 0 && problem == 0) problem = errno;
-  return {problem, std::generic_category()};
+std::unique_ptr<OutputFile> pd_open_file(const std::filesystem::path& file, Opening opening,
+                                         std::error_code& problem) {
+  auto output = std::make_unique<DescriptorFile>();
+  problem = output->open(file, opening == Opening::create_new ? O_EXCL : O_TRUNC);
+  return problem ? nullptr : std::move(output);
 }
 
 }  // namespace pageledger::os::control

@@ -2,11 +2,41 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "os/control/pd.h"
 #include "os/control/windows/pipe.h"
 
 namespace pageledger::os::control {
+namespace {
+
+std::error_code last_error() noexcept {
+  return {static_cast<int>(GetLastError()), std::system_category()};
+}
+
+class HandleFile final : public OutputFile {
+ public:
+  explicit HandleFile(Handle handle) noexcept : handle_(std::move(handle)) {}
+
+  std::error_code write(std::string_view bytes) noexcept override {
+    while (!bytes.empty()) {
+      DWORD written = 0;
+      const auto size = static_cast<DWORD>(std::min<std::size_t>(bytes.size(), 1 << 24));
+      if (WriteFile(handle_.get(), bytes.data(), size, &written, nullptr) == 0) return last_error();
+      bytes.remove_prefix(written);
+    }
+    return {};
+  }
+
+  std::error_code close() noexcept override {
+    return CloseHandle(handle_.release()) == 0 ? last_error() : std::error_code();
+  }
+
+ private:
+  Handle handle_;
+};
+
+}  // namespace
 
 std::string_view pd_working_directory(std::span<char, max_directory_size> buffer) noexcept {
   // A UTF-16 unit takes up to three bytes.
@@ -18,22 +48,13 @@ std::string_view pd_working_directory(std::span<char, max_directory_size> buffer
   return {buffer.data(), static_cast<std::size_t>(size)};
 }
 
-std::error_code pd_write_file(const std::filesystem::path& file, std::string_view bytes,
-                              Opening opening) noexcept {
-  const auto last_error = [] {
-    return std::error_code(static_cast<int>(GetLastError()), std::system_category());
-  };
-  const Handle handle = own(CreateFileW(file.c_str(), GENERIC_WRITE, 0, nullptr,
-                                        opening == Opening::create_new ? CREATE_NEW : CREATE_ALWAYS,
-                                        FILE_ATTRIBUTE_NORMAL, nullptr));
-  if (handle == nullptr) return last_error();
-  while (!bytes.empty()) {
-    DWORD written = 0;
-    const auto size = static_cast<DWORD>(std::min<std::size_t>(bytes.size(), 1 << 24));
-    if (WriteFile(handle.get(), bytes.data(), size, &written, nullptr) == 0) return last_error();
-    bytes.remove_prefix(written);
-  }
-  return {};
+std::unique_ptr<OutputFile> pd_open_file(const std::filesystem::path& file, Opening opening,
+                                         std::error_code& problem) {
+  Handle handle = own(CreateFileW(file.c_str(), GENERIC_WRITE, 0, nullptr,
+                                  opening == Opening::create_new ? CREATE_NEW : CREATE_ALWAYS,
+                                  FILE_ATTRIBUTE_NORMAL, nullptr));
+  problem = handle == nullptr ? last_error() : std::error_code();
+  return problem ? nullptr : std::make_unique<HandleFile>(std::move(handle));
 }
 
 }  // namespace pageledger::os::control
