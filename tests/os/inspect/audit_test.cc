@@ -158,6 +158,7 @@ TEST(Audit, FindsRecordsAtBothEndsOfTheAddresses) {
 }
 
 TEST(Audit, FindsTheRealMismatchAndNoOtherBesideBusyThreads) {
+  if (is_emulated()) GTEST_SKIP() << "qemu's maps leave out a mapping while any part of it changes";
   const os::Reservation pages = committed(2 * unit, "Quiet");
   raw::make_read_only(pages.data(), unit);
   const std::string expected = audit_lines();
