@@ -15,7 +15,9 @@ set(CMAKE_CXX_STANDARD_INCLUDE_DIRECTORIES ${CMAKE_C_STANDARD_INCLUDE_DIRECTORIE
 set(CMAKE_EXE_LINKER_FLAGS_INIT -Wl,-rpath-link,${arm64_libraries})
 
 # With 64 KiB pages, qemu 7.2 faults on SVE reads of the loader's last page. The standard's cipher
-# for pointer authentication is slow to emulate.
+# for pointer authentication is slow to emulate. qemu's translator uses GLib's slice allocator,
+# whose lock a fork may copy while another thread holds it; malloc is safe there.
 set(CMAKE_CROSSCOMPILING_EMULATOR
+    env G_SLICE=always-malloc
     qemu-aarch64 -cpu max,sve=off,pauth-impdef=on -L /usr/aarch64-linux-gnu
     -E LD_LIBRARY_PATH=${arm64_libraries})
